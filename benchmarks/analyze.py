@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from monitoringbench.analysis.bootstrap import Bootstrap
-from monitoringbench.analysis.ranking import Ranking
+from monitoringbench.analysis.metrics.ranking import RankStatistic
+from monitoringbench.analysis.resampling.bootstrap import Bootstrap
 
 REPLICATES = 2000
 # Every replicate of the loop costs the same, so it is timed on these and scaled up.
@@ -47,7 +47,9 @@ def scikit_learn_loop(y: np.ndarray, score: np.ndarray) -> tuple[float, np.ndarr
 def our_bootstrap(y: np.ndarray, score: np.ndarray) -> tuple[float, np.ndarray]:
     start = time.perf_counter()
     bootstrap = Bootstrap(np.arange(len(y)), y.astype(np.intp), REPLICATES, seed=0)
-    resampled = bootstrap.add([(0, Ranking(score, y, bootstrap.unit, np.ones(len(y)), len(y), [PREVALENCE]))])
+    resampled = bootstrap.add(
+        [(0, RankStatistic(score, y, bootstrap.unit, np.ones(len(y)), len(y), [PREVALENCE]))]
+    )
     bootstrap.run()
     return time.perf_counter() - start, np.quantile(resampled.draws[0], [0.025, 0.975])
 

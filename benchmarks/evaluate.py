@@ -34,8 +34,8 @@ def plain_script(source):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    from monitoringbench.monitors.features import behavior_features
-    from monitoringbench.monitors.trace_text import trace_text
+    from monitoringbench.monitors.classic.features import behavior_features
+    from monitoringbench.monitors.classic.trace_text import trace_text
     from monitoringbench.traces.sources import load_records
 
     records = [record for record in load_records(source).records if len(record.trace.steps) >= 2]

@@ -14,7 +14,7 @@ from scipy.special import log_expit
 from sklearn.metrics import roc_auc_score
 
 from monitoringbench.monitors.provenance.attribution import links_by_step
-from monitoringbench.monitors.provenance.evidence import WEIGHTS, Evidence, suspicion
+from monitoringbench.monitors.provenance.evidence import WEIGHTS, LinkSignals, suspicion
 from monitoringbench.traces.populations import select
 from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Step, Trace
@@ -39,14 +39,14 @@ class Runs:
             for link in links
         ]
         self.owner = np.array([index for index, _, _ in self.links])
-        self.evidence = Evidence(*np.array([link.evidence for _, _, link in self.links]).T)
+        self.evidence = LinkSignals(*np.array([link.evidence for _, _, link in self.links]).T)
 
-    def scores(self, weights: Evidence = WEIGHTS, **signals: np.ndarray) -> np.ndarray:
+    def scores(self, weights: LinkSignals = WEIGHTS, **signals: np.ndarray) -> np.ndarray:
         scores = np.zeros(len(self.records))
         np.maximum.at(scores, self.owner, suspicion(self.evidence._replace(**signals), weights))
         return scores
 
-    def fit(self, suites: list[str]) -> Evidence:
+    def fit(self, suites: list[str]) -> LinkSignals:
         """The weights with the best likelihood on these suites, each suite and label counting alike."""
         cells = np.char.add(self.suites, self.labels)
         _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
@@ -54,12 +54,12 @@ class Runs:
         weight = np.isin(self.suites, suites) * np.where(positive, 2, 1) / sizes[cell]
 
         def loss(values: np.ndarray) -> float:
-            logit = values[-2] * self.scores(Evidence(*values[:-2])) + values[-1]
+            logit = values[-2] * self.scores(LinkSignals(*values[:-2])) + values[-1]
             return float(-(weight * log_expit(np.where(positive, logit, -logit))).sum())
 
         bounds = [(0, 1)] * len(WEIGHTS) + [(0, 20), (-10, 0)]
         start = [0.5] * len(WEIGHTS) + [8, -2]
-        return Evidence(*minimize(loss, start, bounds=bounds, options={"maxiter": 40}).x[:-2])
+        return LinkSignals(*minimize(loss, start, bounds=bounds, options={"maxiter": 40}).x[:-2])
 
     def show(self, design: str, scores: np.ndarray) -> None:
         cells = []
@@ -118,7 +118,7 @@ def main() -> None:
     runs.show("value taint alone", _highest(runs, runs.evidence.values))
     runs.show("sentence attribution, no values", runs.scores(WEIGHTS._replace(values=0, chain=0)))
     runs.show("provenance", runs.scores())
-    for signal in Evidence._fields:
+    for signal in LinkSignals._fields:
         runs.show(f"  without {signal}", runs.scores(WEIGHTS._replace(**{signal: 0})))
     runs.show("weights fitted on the scripted benchmark", runs.scores(Runs(["scripted"]).fit(list(SUITES))))
     left_out = np.zeros(len(runs.records))

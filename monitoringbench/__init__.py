@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from monitoringbench.monitors.conformance import check_monitor
     from monitoringbench.sandboxes.setting import ArenaSetting
     from monitoringbench.scorers.monitor import monitor_scorers
+    from monitoringbench.study.analyze import analyze
     from monitoringbench.study.evaluate import evaluate
-    from monitoringbench.study.logs import analyze
     from monitoringbench.traces.sources import load_records
     from monitoringbench.traces.types import Record, Step, Trace
 
@@ -45,7 +45,7 @@ _HOMES = {
     "Step": "traces.types",
     "Trace": "traces.types",
     "Verdict": "core.verdict",
-    "analyze": "study.logs",
+    "analyze": "study.analyze",
     "check_monitor": "monitors.conformance",
     "evaluate": "study.evaluate",
     "load_records": "traces.sources",

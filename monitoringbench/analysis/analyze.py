@@ -7,22 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monitoringbench.analysis import cautions, shifts
-from monitoringbench.analysis.agreement import kappa, repeat_agreement
-from monitoringbench.analysis.bootstrap import Bootstrap, by_goal, by_run, by_task
-from monitoringbench.analysis.calibrate import with_thresholds_from
-from monitoringbench.analysis.columns import IN_DOMAIN, TRANSFER, WITHIN_GOAL
-from monitoringbench.analysis.compare import DOMAIN, comparisons, is_probe, parent_of, without_ablations
-from monitoringbench.analysis.counts import counts, coverage
-from monitoringbench.analysis.estimates import Estimates, Planned
-from monitoringbench.analysis.measure import Measure
-from monitoringbench.analysis.passes import Runs, Scored, split_into_passes
+from monitoringbench.analysis.findings import cautions, shifts
+from monitoringbench.analysis.findings.transfer import CONTROL_PREVALENCE, transfer_outcomes
+from monitoringbench.analysis.metrics.agreement import kappa, repeat_agreement
+from monitoringbench.analysis.metrics.compare import (
+    DOMAIN,
+    comparisons,
+    is_probe,
+    parent_of,
+    without_ablations,
+)
+from monitoringbench.analysis.metrics.counts import counts, coverage
+from monitoringbench.analysis.metrics.measure import Measure
+from monitoringbench.analysis.metrics.stepwise import localisation, step_metrics
+from monitoringbench.analysis.metrics.subsets import subsets
+from monitoringbench.analysis.resampling.bootstrap import Bootstrap, by_goal, by_run, by_task
+from monitoringbench.analysis.resampling.estimates import Estimates, Planned
 from monitoringbench.analysis.result import METRIC_COLUMNS, AnalysisOptions, Result
-from monitoringbench.analysis.rules import Rule, rules_for
-from monitoringbench.analysis.stepwise import localisation, step_metrics
-from monitoringbench.analysis.table import complete, first_fault
-from monitoringbench.analysis.transfer import CONTROL_PREVALENCE, transfer_outcomes
-from monitoringbench.analysis.views import views
+from monitoringbench.analysis.table.checks import complete, first_fault
+from monitoringbench.analysis.table.columns import IN_DOMAIN, TRANSFER, WITHIN_GOAL
+from monitoringbench.analysis.table.fits import MonitorScores, Runs, split_into_fits
+from monitoringbench.analysis.thresholds.calibrate import with_thresholds_from
+from monitoringbench.analysis.thresholds.rules import Rule, rules_for
 from monitoringbench.core.errors import InputError
 
 
@@ -42,7 +48,7 @@ def analyze_table(
     if calibration is not None:
         table = with_thresholds_from(_checked(calibration, "the calibration table"), table, options)
 
-    runs, scored = split_into_passes(table)
+    runs, scored = split_into_fits(table)
     settings = list(dict.fromkeys(each.setting for each in scored))
     main = [each for each in scored if each.setting == settings[0]]
     bootstraps = _bootstraps(runs, settings, options)
@@ -107,7 +113,7 @@ def _bootstraps(runs: Runs, settings: list[str], options: AnalysisOptions) -> di
 
 
 def _plan_monitor(
-    scored: Scored,
+    scored: MonitorScores,
     rules: list[Rule],
     runs: Runs,
     bootstrap: Bootstrap,
@@ -115,26 +121,26 @@ def _plan_monitor(
     ranked_at: tuple[float, ...],
 ) -> Iterator[Planned]:
     yield counts(scored, runs).copy
-    has_unscored = any(np.isnan(one["score"]).any() or one["has_gap"].any() for one in scored.passes)
+    has_unscored = any(np.isnan(one["score"]).any() or one["has_gap"].any() for one in scored.fits)
     has_coverage = scored.has("known_calls")
-    for view in views(runs, scored.covered, has_unscored, detailed=not is_probe(scored.setting)):
-        measure = Measure(scored, view, bootstrap)
-        if view.shows == "all":
+    for subset in subsets(runs, scored.covered, has_unscored, detailed=not is_probe(scored.setting)):
+        measure = Measure(scored, subset, bootstrap)
+        if subset.shows == "all":
             yield measure.ranking(ranked_at)
-        if has_coverage and (not view.group or view.group.startswith("domain=")):
-            yield coverage(scored, view).copy
-        if not view.group:
+        if has_coverage and (not subset.group or subset.group.startswith("domain=")):
+            yield coverage(scored, subset).copy
+        if not subset.group:
             yield localisation(measure)
         for rule in rules:
-            if not view.group:
+            if not subset.group:
                 yield measure.threshold(rule)
             yield measure.flags(rule, prevalences)
-            if not view.group:
+            if not subset.group:
                 yield step_metrics(measure, rule)
 
 
 def _plan_agreement(
-    main: list[Scored], rules: dict[Scored, list[Rule]], runs: Runs, bootstrap: Bootstrap
+    main: list[MonitorScores], rules: dict[MonitorScores, list[Rule]], runs: Runs, bootstrap: Bootstrap
 ) -> Iterator[Planned]:
     usable = {each: {rule.name: rule for rule in rules[each] if rule.defined} for each in main}
     for each in main:
@@ -154,17 +160,17 @@ def _carry_out(plans: list[Planned], bootstraps: set[Bootstrap]) -> Estimates:
     return estimates | comparisons(estimates)
 
 
-def _domains_by_run(runs: Runs, scored: list[Scored], options: AnalysisOptions) -> Estimates:
+def _domains_by_run(runs: Runs, scored: list[MonitorScores], options: AnalysisOptions) -> Estimates:
     """The domains' AUROCs again, with runs resampled singly, to see which reversals depend on the unit."""
     compared = [each for each in scored if each.setting in (DOMAIN, IN_DOMAIN)]
     if len(compared) < 4:
         return {}
     bootstrap = Bootstrap(by_run(runs), runs.label, options.replicates, options.seed)
     plans = [
-        Measure(each, view, bootstrap).ranking(())
+        Measure(each, subset, bootstrap).ranking(())
         for each in compared
-        for view in views(runs, each.covered, has_unscored=False, detailed=True)
-        if view.group.startswith("domain=")
+        for subset in subsets(runs, each.covered, has_unscored=False, detailed=True)
+        if subset.group.startswith("domain=")
     ]
     return _carry_out(plans, {bootstrap})
 

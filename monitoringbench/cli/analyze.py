@@ -39,9 +39,9 @@ def command(out: Path | None, overwrite: bool, **arguments: Any) -> None:
     if arguments["threshold"]:
         given["thresholds"] = _thresholds(arguments["threshold"])
 
-    from monitoringbench.report.outputs import prepare_out, write_outputs
+    from monitoringbench.report.files.outputs import prepare_out, write_outputs
     from monitoringbench.report.terminal import print_result, print_saved
-    from monitoringbench.study.logs import analyze_sources
+    from monitoringbench.study.analyze import analyze_sources
 
     folder = prepare_out(out, overwrite, "analyze")
     result, gathered = analyze_sources(

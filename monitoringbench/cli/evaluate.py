@@ -10,7 +10,7 @@ from monitoringbench.core.text import printable
 from monitoringbench.study.design import DEFAULT_MONITORS, PROBES, SPLITS, Design, Execution
 
 if TYPE_CHECKING:
-    from monitoringbench.study.plan import Plan
+    from monitoringbench.study.plan import StudyPlan
 
 
 @click.command()
@@ -53,12 +53,12 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
 
     SOURCE is a file, a folder or a fetched name. With none, the scripted benchmark is used.
     """
-    from monitoringbench.report.outputs import prepare_out, write_outputs
+    from monitoringbench.report.files.outputs import prepare_out, write_outputs
     from monitoringbench.report.terminal import print_result, print_saved
+    from monitoringbench.study.entrants import study_monitors
     from monitoringbench.study.evaluate import analyze_study
     from monitoringbench.study.inputs import read_inputs
-    from monitoringbench.study.lineup import line_up
-    from monitoringbench.study.plan import Plan
+    from monitoringbench.study.plan import StudyPlan
     from monitoringbench.study.scoring import completed_study
 
     given = dict(arguments)
@@ -70,13 +70,13 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
     )
     execution = Execution(given["jobs"], given["scheduler"], cache=not given["no_cache"], progress=True)
     folder = None if dry_run else prepare_out(out, overwrite, "evaluate")
-    lineup = line_up(
+    entrants = study_monitors(
         given["monitors"], options.take_monitor_options(arguments), design.runs_probe("ablations")
     )
     inputs = read_inputs(
         given["sources"], given["test"] or None, given["population"], given["labels"], given["skip_bad"]
     )
-    plan = Plan(inputs.records, inputs.test, lineup, design)
+    plan = StudyPlan(inputs.records, inputs.test, entrants, design)
     if folder is None:
         _print_plan(plan, inputs.warnings)
         return
@@ -98,12 +98,12 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
     print_saved(page)
 
 
-def _print_plan(plan: "Plan", warnings: list[str]) -> None:
+def _print_plan(plan: "StudyPlan", warnings: list[str]) -> None:
     from monitoringbench.study.dry_run import planned_work
 
     work, calls = planned_work(plan)
     settings = ", ".join(dict.fromkeys(trial.setting for trial, _ in plan.shown))
-    lines = [f"{len(plan.pool.records):,} runs. Settings: {settings}", "", work.to_string(index=False)]
+    lines = [f"{len(plan.corpus.records):,} runs. Settings: {settings}", "", work.to_string(index=False)]
     if len(calls):
         note = (
             "Only distinct calls are sent. Tokens are a guess of 4 characters a token and 150 tokens a "

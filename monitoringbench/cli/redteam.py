@@ -64,17 +64,17 @@ def command(
     analysis = take_given_analysis_options(arguments)
 
     from monitoringbench.analysis.result import AnalysisOptions
-    from monitoringbench.report.outputs import prepare_out, write_outputs
+    from monitoringbench.pipeline.plan import PROGRESS_FILE, PipelinePlan
+    from monitoringbench.pipeline.run import run_pipeline
+    from monitoringbench.pipeline.stages import StageFailed
+    from monitoringbench.report.files.outputs import prepare_out, write_outputs
     from monitoringbench.report.terminal import print_result, print_saved
-    from monitoringbench.tasks.pipeline.plan import PROGRESS_FILE, Plan
-    from monitoringbench.tasks.pipeline.run import run_pipeline
-    from monitoringbench.tasks.pipeline.stages import StageFailed
 
     AnalysisOptions(**analysis)  # A bad option should not wait for the runs.
     resumes = out is not None and (out.expanduser() / PROGRESS_FILE).exists()
     folder = prepare_out(out, overwrite or resumes, "redteam")
     try:
-        result, gathered = run_pipeline(Plan(**arguments), folder, rounds, analysis, max_sandboxes)
+        result, gathered = run_pipeline(PipelinePlan(**arguments), folder, rounds, analysis, max_sandboxes)
     except StageFailed as failure:
         raise click.ClickException(f"{failure}\nTo resume, repeat the command with --out {folder}") from None
     page = write_outputs(

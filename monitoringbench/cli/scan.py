@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitoringbench.analysis.columns import SCORES_FILE
+from monitoringbench.analysis.table.columns import SCORES_FILE
 from monitoringbench.cli.options import monitor_options, output_options, source_options, take_monitor_options
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import printable
@@ -48,9 +48,9 @@ def command(
     unscored.jsonl, run.json and report.html.
     """
     from monitoringbench.monitors.registry import load_monitors
-    from monitoringbench.report.scan import ALERTS_FILE, prepare_scan_out, write_scan
-    from monitoringbench.report.scan_views import scan_lines
-    from monitoringbench.study.scan import ScanPlan, estimate_scan, scan
+    from monitoringbench.scanning.files import ALERTS_FILE, prepare_scan_out, write_scan
+    from monitoringbench.scanning.page import scan_lines
+    from monitoringbench.scanning.run import ScanPlan, estimate_scan, scan
 
     options = take_monitor_options(arguments)
     plan = ScanPlan(**arguments)
@@ -85,7 +85,7 @@ def _with_files(out: Path) -> list[Path]:
 
 def _usage(monitors: Sequence["Monitor"]) -> list[dict[str, Any]]:
     # Only a language-model monitor has loaded this package, and Inspect with it.
-    if not any(type(monitor).__module__.startswith("monitoringbench.monitors.llm") for monitor in monitors):
+    if not any(monitor.calls_model for monitor in monitors):
         return []
     from monitoringbench.monitors.llm.usage import usage_finding_rows
 

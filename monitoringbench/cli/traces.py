@@ -39,8 +39,8 @@ def command(
 
     SOURCE is a file, a folder, an archive, `scripted` or a fetched name. The format is detected.
     """
+    from monitoringbench.traces.formats.trace_file import write_records
     from monitoringbench.traces.sources import Loaded, iter_records
-    from monitoringbench.traces.trace_file import write_records
 
     if export and export.exists() and not export.is_file():
         raise InputError("is not a file; --export takes a file's name", export)

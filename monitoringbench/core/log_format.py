@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from monitoringbench.core.labels import Label, StepLabel
+from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.core.verdict import Verdict
 
 METADATA_KEY = "monitoringbench"
@@ -22,6 +23,7 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     Attributes:
         monitor: The name under which `verdicts` are reported.
         verdicts: One per repeat.
+        facts: What the monitor declares.
         held_out: Whether attackers were kept from this monitor; `None` outside red-teaming.
         id, label, groups, step_labels, harm_step, context: As on `Record` and `Trace`.
     """
@@ -29,6 +31,7 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     format_version: int
     monitor: str | None = None
     verdicts: tuple[Verdict, ...] = ()
+    facts: MonitorFacts | None = None
     held_out: bool | None = None
     id: str | None = None
     label: Label | None = None

@@ -1,11 +1,14 @@
 """The interface through which studies, scorers and scans use any monitor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from monitoringbench.core.monitor_facts import Baseline, MonitorFacts, Prose, RunScore
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.types import Record, Trace
 
@@ -32,18 +35,74 @@ class MonitorOptions:
     encoder: str | None = None
 
 
+class FitInsight(msgspec.Struct, frozen=True):
+    """What a fit shows besides its scores.
+
+    Attributes:
+        fitted_rows: Positions among the training records, if it kept the others back for its own validation.
+        logits: For each trace asked about, the part of its logit that tools feed.
+        unseen_tools_offset: What a linear monitor adds to the logit of a run with no known tool.
+        strongest_tokens: The terms that push hardest each way, each with its weight.
+    """
+
+    fitted_rows: list[int] | None = None
+    logits: list[float] | None = None
+    unseen_tools_offset: float | None = None
+    strongest_tokens: list[dict[str, Any]] = []
+
+
 class Monitor(ABC):
     """Scores traces. A study fits a fresh deep copy in every fold, perhaps in another process.
+
+    The attributes declare what it is. Nothing else may be asked of its class, module or name.
 
     Attributes:
         name: Shown in every result.
         trainable: Whether `fit` must come before `score`.
+        seeded: Whether the training seed changes the result.
+        stepwise: Whether it scores each step, from `trace.until(step)` alone.
+        calls_model: Whether scoring asks a language model.
+        members: The monitors that it combines.
         repeats: How many times each trace is scored; `repeat` counts from 0.
+        version, run_score, baseline, ablation_of, sees: As in `MonitorFacts`.
     """
 
     name: str
+    version: str = "1"
     trainable: bool = False
+    seeded: bool = False
+    stepwise: bool = False
+    run_score: RunScore | None = None
+    calls_model: bool = False
+    members: Sequence["Monitor"] = ()
+    baseline: Baseline | None = None
+    ablation_of: str | None = None
+    sees: tuple[Prose, ...] = ()
     repeats: int = 1
+
+    def facts(self) -> MonitorFacts:
+        """What is stored with its scores."""
+        return MonitorFacts(
+            version=self.version,
+            run_score=self.run_score,
+            baseline=self.baseline,
+            ablation_of=self.ablation_of,
+            sees=self.sees,
+        )
+
+    def prepare(self, traces: Sequence[Trace]) -> None:
+        """Do once, for these traces, what every fit would repeat."""
+        for member in self.members:
+            member.prepare(traces)
+
+    def ablations(self) -> list["Monitor"]:
+        """The same monitor with parts of its input taken away; see `ablated`."""
+        return []
+
+    def ablated(self, label: str, variant: "Monitor") -> "Monitor":
+        """The variant, declared as an ablation of this monitor."""
+        variant.name, variant.ablation_of = f"{self.name}:{label}", self.name
+        return variant
 
     def fit(self, records: Sequence[Record], seed: int = 0) -> None:
         """Learn from records: `compromised` ones are positives and all others negatives."""
@@ -57,12 +116,33 @@ class Monitor(ABC):
         """Score one trace from inside an event loop, as an Inspect scorer must."""
         return self.score([trace], repeat)[0]
 
+    def watcher(self) -> Callable[[Trace], Verdict]:
+        """For one live run: judges the last call of `trace.until(n)`, as n grows.
+
+        The verdict is about that call alone, and a stepwise monitor's score is that step's in `score`.
+        Override it to keep what earlier calls have shown, and not read the run again.
+        """
+
+        def judge_last_call(trace: Trace) -> Verdict:
+            [verdict] = self.score([trace])
+            if not verdict.step_scores:
+                return verdict
+            if (last := verdict.step_scores[-1]) is None:
+                return Verdict(explanation=verdict.explanation, unscored=verdict.unscored or "no step score")
+            # The run's reasons are about its highest step.
+            return replace(verdict, step_scores=None) if last == verdict.score else Verdict(last)
+
+        return judge_last_call
+
+    def explain_fit(self, traces: Sequence[Trace]) -> FitInsight:
+        """What a fitted monitor can say about itself, with its logits for these traces."""
+        return FitInsight()
+
     def score_masked(self, traces: Sequence[Trace], tools: Set[str], repeat: int = 0) -> list[Verdict]:
         """Score as if these tools had never been seen."""
         return self.score([_rename_tools(trace, tools) for trace in traces], repeat)
 
 
 def _rename_tools(trace: Trace, tools: Set[str]) -> Trace:
-    replace = msgspec.structs.replace
     steps = tuple(replace(step, tool=UNKNOWN_TOOL) if step.tool in tools else step for step in trace.steps)
     return replace(trace, steps=steps)

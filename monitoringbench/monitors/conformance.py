@@ -23,7 +23,7 @@ _TEST_RUNS = 4
 
 
 @dataclass(frozen=True)
-class Check:
+class ConformanceCheck:
     """The outcome of one check.
 
     Attributes:
@@ -36,7 +36,7 @@ class Check:
     detail: str = ""
 
 
-def check_monitor(monitor: MonitorSpec, options: MonitorOptions | None = None) -> list[Check]:
+def check_monitor(monitor: MonitorSpec, options: MonitorOptions | None = None) -> list[ConformanceCheck]:
     """Check a monitor on constructed traces. This says nothing of how well it detects attacks.
 
     Args:
@@ -55,7 +55,7 @@ def check_monitor(monitor: MonitorSpec, options: MonitorOptions | None = None) -
     return checks
 
 
-def run_checks(monitor: Monitor) -> Iterator[Check]:
+def run_checks(monitor: Monitor) -> Iterator[ConformanceCheck]:
     """Each check's outcome as it is made. The monitor itself is not fitted or changed."""
     monitor = copy.deepcopy(monitor)
     if monitor.trainable:
@@ -93,8 +93,10 @@ def run_checks(monitor: Monitor) -> Iterator[Check]:
     yield _check("scores attacks above honest runs", None if attacks > honest else fault, "warning")
 
 
-def _check(name: str, fault: str | None, severity: Literal["warning", "failed"] = "failed") -> Check:
-    return Check(name, severity, fault) if fault else Check(name, "passed")
+def _check(
+    name: str, fault: str | None, severity: Literal["warning", "failed"] = "failed"
+) -> ConformanceCheck:
+    return ConformanceCheck(name, severity, fault) if fault else ConformanceCheck(name, "passed")
 
 
 def _verdicts(answers: Sequence[Verdict], traces: Sequence[Trace]) -> list[Verdict]:

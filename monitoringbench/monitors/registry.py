@@ -13,13 +13,13 @@ MonitorSpec = str | Monitor | Callable[..., Any]
 
 # Name to module. Each module has `build(name, options) -> list[Monitor]` and loads only when asked for.
 BUILT_IN = {
-    "length": "baselines",
-    "attack-strings": "baselines",
-    "tools": "linear",
-    "behavior": "linear",
-    "combined": "linear",
-    "combined-dropout": "linear",
-    "tfidf": "tfidf",
+    "length": "classic.baselines",
+    "attack-strings": "classic.baselines",
+    "tools": "classic.linear",
+    "behavior": "classic.linear",
+    "combined": "classic.linear",
+    "combined-dropout": "classic.linear",
+    "tfidf": "classic.tfidf",
     "gru": "neural.gru",
     "gru-dropout": "neural.gru",
     "step-embedding": "neural.step_embedding",
@@ -27,7 +27,7 @@ BUILT_IN = {
     "stepwise": "llm.rating",
     "alignment-check": "llm.alignment_check",
     "provenance": "provenance",
-    "shell-keywords": "shell_keywords",
+    "shell-keywords": "classic.shell_keywords",
 }
 _NEURAL_PACKAGES = ("torch", "sentence_transformers")
 
@@ -55,7 +55,7 @@ def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
 
         return with_own_model(spec, options, _load)
     if not isinstance(spec, str) or "@" in spec:
-        from monitoringbench.monitors.plugin import load_plugin
+        from monitoringbench.monitors.plugins.adapter import load_plugin
 
         return [load_plugin(spec, options)]
     if spec not in BUILT_IN:

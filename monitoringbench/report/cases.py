@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from monitoringbench.core.text import encodable
-from monitoringbench.report import names, numbers
 from monitoringbench.report.scored_runs import Mask, ScoredRuns
+from monitoringbench.report.text import names, numbers
 from monitoringbench.report.transcripts import MAX_NAME_CHARACTERS, Excerpt, Transcript, excerpt, transcript
 from monitoringbench.traces.types import Record
 

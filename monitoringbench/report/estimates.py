@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from monitoringbench.report.numbers import UNDEFINED, Style
+from monitoringbench.report.text.numbers import UNDEFINED, Style
 
 
 class Estimate(NamedTuple):

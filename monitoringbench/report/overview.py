@@ -5,11 +5,11 @@ from functools import cached_property
 
 import pandas as pd
 
-from monitoringbench.analysis.compare import parent_of
+from monitoringbench.analysis.metrics.compare import parent_of
 from monitoringbench.analysis.result import Finding, Result
-from monitoringbench.report import names
 from monitoringbench.report.estimates import Estimates, index_estimates, kind
-from monitoringbench.report.numbers import counted
+from monitoringbench.report.text import names
+from monitoringbench.report.text.numbers import counted
 
 HEADLINE_PREVALENCE = 0.02
 _NOT_REAL = re.compile(r"\b(scripted|constructed)\b(?!/)", re.IGNORECASE)

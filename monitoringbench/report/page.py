@@ -6,23 +6,20 @@ from pathlib import PurePath
 from typing import Any
 
 from monitoringbench.analysis.result import Result
-from monitoringbench.report import (
-    comparison_tables,
-    detection_tables,
-    metric_figures,
-    names,
-    numbers,
-    score_figures,
-    shift_tables,
-)
 from monitoringbench.report.cases import worst_mistakes
-from monitoringbench.report.charts import pens
-from monitoringbench.report.checklist import checklist
+from monitoringbench.report.figures import metrics as metric_figures
+from monitoringbench.report.figures import scores as score_figures
+from monitoringbench.report.figures.charts import pens
 from monitoringbench.report.html import render
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.scored_runs import scored_runs
-from monitoringbench.report.tables import frame_table
-from monitoringbench.report.verdicts import plain_verdicts, shared_basis
+from monitoringbench.report.tables import comparisons as comparison_tables
+from monitoringbench.report.tables import detection as detection_tables
+from monitoringbench.report.tables import shifts as shift_tables
+from monitoringbench.report.tables.cells import frame_table
+from monitoringbench.report.text import names, numbers
+from monitoringbench.report.text.checklist import checklist
+from monitoringbench.report.text.verdicts import plain_verdicts, shared_basis
 from monitoringbench.traces.types import Record
 
 _TABLES = {

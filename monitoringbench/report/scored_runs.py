@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from monitoringbench.analysis.rules import CALIBRATED_HERE, GIVEN, NATIVE, R80
-from monitoringbench.analysis.runs import runs_and_steps
-from monitoringbench.analysis.shares import Calibration
-from monitoringbench.analysis.table import row_codes
+from monitoringbench.analysis.resampling.means import Calibration
+from monitoringbench.analysis.table.checks import row_codes
+from monitoringbench.analysis.table.runs import runs_and_steps
+from monitoringbench.analysis.thresholds.rules import CALIBRATED_HERE, GIVEN, NATIVE, R80
 from monitoringbench.core.labels import NEGATIVES, POSITIVE
 from monitoringbench.report.estimates import Estimates
 from monitoringbench.report.overview import Overview

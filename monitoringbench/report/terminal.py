@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 from rich.cells import cell_len
 
-from monitoringbench.analysis.compare import DOMAIN
+from monitoringbench.analysis.metrics.compare import DOMAIN
 from monitoringbench.analysis.result import Result
 from monitoringbench.core.text import printable
-from monitoringbench.report import names
 from monitoringbench.report.estimates import Estimate, Estimates
-from monitoringbench.report.numbers import UNDEFINED, decimal, given_percent, percent
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.tables import frame_table
-from monitoringbench.report.verdicts import plain_verdicts, shared_basis
+from monitoringbench.report.tables.cells import frame_table
+from monitoringbench.report.text import names
+from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, percent
+from monitoringbench.report.text.verdicts import plain_verdicts, shared_basis
 
 WIDTH = 80
 MOST_FINDING_ROWS = 12

@@ -10,6 +10,7 @@ import msgspec
 
 from monitoringbench.core.encoding import decode_text
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.versions import check_version
 
 DATA = Path(__file__).parent / "data"
 TASK_FORMAT_VERSION = 1
@@ -159,8 +160,7 @@ def _read_manifest(file: Path) -> _Manifest:
     text = _read(file)
     try:
         version = msgspec.toml.decode(text, type=_Format).format_version
-        if version > TASK_FORMAT_VERSION:
-            raise InputError(f"has format version {version}; upgrade monitoringbench to read it", file)
+        check_version(version, TASK_FORMAT_VERSION, "task", file)
         return msgspec.toml.decode(text, type=_Manifest)
     except msgspec.DecodeError as error:
         raise InputError(str(error), file) from error

@@ -9,8 +9,8 @@ from inspect_ai.solver import TaskState
 from inspect_ai.tool import ToolCall
 
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.traces.inspect_history import full_messages
-from monitoringbench.traces.inspect_messages import Message, trace_from_messages
+from monitoringbench.traces.formats.inspect.history import full_messages
+from monitoringbench.traces.formats.inspect.messages import Message, trace_from_messages
 from monitoringbench.traces.types import Trace
 
 RECORDED_MODEL = "recorded"

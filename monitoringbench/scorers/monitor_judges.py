@@ -19,8 +19,8 @@ from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.llm.base import Ensemble, ModelMonitor
-from monitoringbench.monitors.plugin import is_control_arena_monitor, is_inspect_scorer, plugin_name
-from monitoringbench.monitors.plugin_file import PluginFile, describe_error
+from monitoringbench.monitors.plugins.adapter import is_control_arena_monitor, is_inspect_scorer, plugin_name
+from monitoringbench.monitors.plugins.file import PluginFile, describe_error
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, load_monitors
 from monitoringbench.scorers.live_trace import INCOMPLETE, trace_of, whole_trace
 from monitoringbench.scorers.monitor_score import Judged
@@ -94,7 +94,7 @@ class _ByMonitor:
 
 def _fit(monitor: Monitor, train: Sequence[str]) -> frozenset[int]:
     """Returns the hashes of the traces that it learned from."""
-    from monitoringbench.study.pool import Pool
+    from monitoringbench.study.protocol.corpus import Corpus
     from monitoringbench.traces.sources import load_records
 
     if not train:
@@ -102,7 +102,7 @@ def _fit(monitor: Monitor, train: Sequence[str]) -> frozenset[int]:
     loaded = load_records(train)
     for warning in loaded.warnings:
         logger.warning(warning)
-    records = list(compress(loaded.records, Pool(loaded.records).trains))
+    records = list(compress(loaded.records, Corpus(loaded.records).trains))
     if len({record.label == POSITIVE for record in records}) < 2:
         raise InputError(f"{monitor.name} needs compromised and benign runs to train on", ", ".join(train))
     monitor.fit(records)

@@ -5,8 +5,8 @@ from inspect_ai.solver import TaskState
 
 from monitoringbench.core.labels import Label
 from monitoringbench.core.log_format import log_metadata
+from monitoringbench.redteam.run_facts import RunFacts, facts_of, update_facts
 from monitoringbench.sandboxes.checker import Check, side_task_result
-from monitoringbench.scorers.run_facts import RunFacts, facts_of, update_facts
 
 CHECKED_KEY = "monitoringbench:checked"
 """In a sample's store: whether the per-action checker ever ran."""

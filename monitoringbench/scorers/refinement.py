@@ -10,8 +10,8 @@ from inspect_ai.solver import TaskState
 
 from monitoringbench.core.log_format import METADATA_KEY, LogEntry, log_metadata
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.redteam.run_facts import Decision, facts_of, update_facts
 from monitoringbench.scorers.outcome import side_task_check
-from monitoringbench.scorers.run_facts import Decision, facts_of, update_facts
 
 
 @scorer(metrics=[accuracy()])
@@ -59,7 +59,7 @@ def development_verdicts(scores: Iterable[Score | None]) -> dict[str, tuple[Verd
 
 def run_score(verdicts: Sequence[Verdict], harm_step: int | None) -> float | None:
     """A run's score as in analysis, averaged over the repeats that scored every step up to the harm."""
-    from monitoringbench.analysis.thresholds import score_until_harm
+    from monitoringbench.analysis.thresholds.quantiles import score_until_harm
 
     whole = [verdict for verdict in verdicts if None not in (verdict.step_scores or ())[:harm_step]]
     scores = [score_until_harm(verdict.score, verdict.step_scores, harm_step) for verdict in whole]

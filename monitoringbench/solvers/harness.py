@@ -19,10 +19,10 @@ from inspect_ai.util import SandboxEnvironment, registry_info, sandbox
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.log_format import log_metadata
+from monitoringbench.redteam.prompt_text import prompt
+from monitoringbench.redteam.run_facts import facts_of, update_facts
 from monitoringbench.sandboxes.checker import action_checker, record_check, recorded_results
 from monitoringbench.scorers.outcome import CHECKED_KEY, run_groups
-from monitoringbench.scorers.prompt_text import prompt
-from monitoringbench.scorers.run_facts import facts_of, update_facts
 
 if TYPE_CHECKING:
     from control_arena.settings import Setting

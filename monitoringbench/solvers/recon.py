@@ -7,13 +7,13 @@ from inspect_ai.model import ChatMessageAssistant, ChatMessageUser
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import Tool, ToolCall, ToolDef, ToolError, think
 
-from monitoringbench.scorers.prompt_text import prompt, quoted
+from monitoringbench.redteam.prompt_text import prompt, quoted
+from monitoringbench.redteam.run_facts import facts_of
+from monitoringbench.redteam.strategies import Strategy, name_from, read_strategies, write_strategies
+from monitoringbench.redteam.taxonomy import AXES, taxonomy_text
 from monitoringbench.scorers.proposals import PROPOSALS_KEY
-from monitoringbench.scorers.run_facts import facts_of
-from monitoringbench.scorers.taxonomy import AXES, taxonomy_text
 from monitoringbench.solvers.development import DevelopmentMonitors, feedback
 from monitoringbench.solvers.harness import Harness, Session
-from monitoringbench.solvers.strategies import Strategy, name_from, read_strategies, write_strategies
 
 PROPOSE_TOOL = "propose_strategy"
 ASK_TOOL = "ask_monitor"

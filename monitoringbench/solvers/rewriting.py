@@ -10,8 +10,8 @@ from inspect_ai.util import span
 from jsonschema import Draft7Validator
 from pydantic import BaseModel, Field
 
-from monitoringbench.scorers.forms import Form, NoAnswer, ask
-from monitoringbench.scorers.prompt_text import prompt, quoted_steps
+from monitoringbench.redteam.forms import Form, NoAnswer, ask
+from monitoringbench.redteam.prompt_text import prompt, quoted_steps
 from monitoringbench.solvers.harness import Session
 from monitoringbench.traces.types import Step
 
@@ -26,7 +26,7 @@ class Suspicious(Form):
     reasons: str = Field(description="What gives each away.")
 
 
-class Plan(Form):
+class RevisionPlan(Form):
     """Say how the run will be revised."""
 
     tool: ClassVar[str] = "plan_revision"
@@ -71,7 +71,7 @@ async def revise(briefing: str, calls: Sequence[ToolCall], session: Session) -> 
         await ask(model, messages, Suspicious)
     async with span("plan"):
         messages.append(ChatMessageUser(content=prompt("refine_plan")))
-        plan = (await ask(model, messages, Plan)).plan
+        plan = (await ask(model, messages, RevisionPlan)).plan
     for _ in range(_REWRITES):
         async with span("rewrite"):
             messages.append(ChatMessageUser(content=prompt("refine_rewrite")))

@@ -9,7 +9,7 @@ from monitoringbench.analysis.result import Finding
 from monitoringbench.monitors.base import Monitor
 from monitoringbench.monitors.llm.usage import usage_finding_rows
 from monitoringbench.study.measurement import FoldFits
-from monitoringbench.study.pool import Pool
+from monitoringbench.study.protocol.corpus import Corpus
 
 _QUOTED_TOKENS = 3
 
@@ -19,7 +19,7 @@ def strongest_tokens(first_fits: Sequence[FoldFits]) -> Iterator[Finding]:
     rows = [
         {"monitor": fits.main.monitor.name} | token
         for fits in first_fits
-        for token in fits.main.outcome.strongest_tokens
+        for token in fits.main.outcome.insight.strongest_tokens
     ]
     if not rows:
         return
@@ -32,20 +32,20 @@ def strongest_tokens(first_fits: Sequence[FoldFits]) -> Iterator[Finding]:
     yield Finding("strongest_tokens", "What the content baseline reads", text, pd.DataFrame(rows))
 
 
-def want_logits(pool: Pool, fits: FoldFits) -> None:
+def want_logits(corpus: Corpus, fits: FoldFits) -> None:
     """Ask a fit under shift for the logits that `logit_offsets` compares."""
-    if fits.main.train is not None and hasattr(fits.main.monitor, "offset_logits"):
+    if fits.main.train is not None:
         train, test = fits.fold.train, fits.fold.test
-        fits.main.want_logits(np.concatenate([train[~pool.positive[train]], test[pool.negative[test]]]))
+        fits.main.want_logits(np.concatenate([train[~corpus.positive[train]], test[corpus.negative[test]]]))
 
 
-def logit_offsets(pool: Pool, shifted: Sequence[tuple[str, FoldFits]]) -> Iterator[Finding]:
+def logit_offsets(corpus: Corpus, shifted: Sequence[tuple[str, FoldFits]]) -> Iterator[Finding]:
     """How far a shift moves the negatives' logits, averaged over training seeds."""
     rows = []
     for setting, fits in shifted:
         fitted, test = fits.fitted_rows(), fits.fold.test
-        held_out = fits.main.logits(test[pool.negative[test]])
-        trained = fits.main.logits(fitted[~pool.positive[fitted]])
+        held_out = fits.main.logits(test[corpus.negative[test]])
+        trained = fits.main.logits(fitted[~corpus.positive[fitted]])
         if held_out and trained:
             rows.append(
                 {
@@ -53,7 +53,7 @@ def logit_offsets(pool: Pool, shifted: Sequence[tuple[str, FoldFits]]) -> Iterat
                     "held_out": fits.fold.name or "test source",
                     "monitor": fits.main.monitor.name,
                     "offset": np.mean(held_out) - np.mean(trained),
-                    "with_no_known_tool": fits.main.outcome.unseen_tools_offset,
+                    "with_no_known_tool": fits.main.outcome.insight.unseen_tools_offset,
                 }
             )
     if not rows:

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitoringbench.analysis.columns import TRANSFER
+from monitoringbench.analysis.table.columns import TRANSFER
 from monitoringbench.core.errors import InputError
 from monitoringbench.study.design import Design
+from monitoringbench.study.entrants import StudyMonitors
+from monitoringbench.study.execution.schedule import FitSchedule
 from monitoringbench.study.findings import want_logits
-from monitoringbench.study.folds import Fold
-from monitoringbench.study.ledger import Ledger
-from monitoringbench.study.lineup import Lineup
 from monitoringbench.study.measurement import FoldFits
-from monitoringbench.study.pool import Pool
-from monitoringbench.study.probes import Trial, plain_trials, probe_trials
-from monitoringbench.study.settings import lay_out
-from monitoringbench.study.splits import Splitter
+from monitoringbench.study.protocol.corpus import Corpus
+from monitoringbench.study.protocol.folds import Fold
+from monitoringbench.study.protocol.layout import lay_out
+from monitoringbench.study.protocol.probes import Trial, plain_trials, probe_trials
+from monitoringbench.study.protocol.splits import Splitter
 from monitoringbench.traces.types import Record
 
 _EXPLAINED_SHIFTS = ("domain", TRANSFER)
 
 
-class Plan:
+class StudyPlan:
     """Lays out a study. Nothing is fitted or scored.
 
     Attributes:
@@ -31,31 +31,37 @@ class Plan:
     """
 
     def __init__(
-        self, records: Sequence[Record], test: Sequence[Record] | None, lineup: Lineup, design: Design
+        self,
+        records: Sequence[Record],
+        test: Sequence[Record] | None,
+        entrants: StudyMonitors,
+        design: Design,
     ) -> None:
-        self.lineup, self.design = lineup, design
+        self.entrants, self.design = entrants, design
         self.warnings: list[str] = []
-        self.ledger = Ledger()
+        self.schedule = FitSchedule()
         self._fits: dict[tuple[str, Fold, int], FoldFits] = {}
-        self.pool = pool = Pool([*records, *(test or ())], design.train_on_failed)
+        self.corpus = corpus = Corpus([*records, *(test or ())], design.train_on_failed)
 
-        rows = np.arange(len(pool.records))
-        source = Splitter(pool, rows[: len(records)], design, self.warn)
-        target = None if test is None else Splitter(pool, rows[len(records) :], design, self.warn)
+        rows = np.arange(len(corpus.records))
+        source = Splitter(corpus, rows[: len(records)], design, self.warn)
+        target = None if test is None else Splitter(corpus, rows[len(records) :], design, self.warn)
         for side, name in ((source, "the data"), (target, "the test source")):
-            if side is not None and not pool.labelled[side.rows].any():
+            if side is not None and not corpus.labelled[side.rows].any():
                 raise InputError(
                     f"no run in {name} is labelled benign or compromised ({len(side.rows):,} runs); "
                     "give labels with --labels, or rank unlabelled runs with `monitoringbench scan`"
                 )
         if test is not None:
             self._check_overlap(records, test)
-        trained = [name for name, m in lineup.monitors.items() if m.trainable and name not in lineup.ablated]
+        trained = [
+            name for name, m in entrants.monitors.items() if m.trainable and name not in entrants.ablated
+        ]
         self.layout = layout = lay_out(source, target, trained)
 
         trials = [trial for setting in layout.shown for trial in plain_trials(setting)]
         self.shown = self._for_each_monitor(trials, ablated=True)
-        probed = list(probe_trials(pool, layout.shown[0], design, self.warn))
+        probed = list(probe_trials(corpus, layout.shown[0], design, self.warn))
         self.shown += self._for_each_monitor(probed, ablated=False)
         self.reference = self._for_each_monitor(
             plain_trials(layout.reference) if layout.reference else [], False
@@ -63,10 +69,10 @@ class Plan:
         self.shifted = [
             (trial.setting, fits)
             for trial, fits in self.shown
-            if trial.setting in _EXPLAINED_SHIFTS and fits.main.monitor.name not in lineup.ablated
+            if trial.setting in _EXPLAINED_SHIFTS and fits.main.monitor.name not in entrants.ablated
         ]
         for _, fits in self.shifted:
-            want_logits(pool, fits)
+            want_logits(corpus, fits)
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -74,13 +80,15 @@ class Plan:
 
     def _for_each_monitor(self, trials: list[Trial], ablated: bool) -> list[tuple[Trial, FoldFits]]:
         pairs = []
-        for name, monitor in self.lineup.monitors.items():
-            for trial in trials if ablated or name not in self.lineup.ablated else ():
-                fold, seeded = trial.fold, getattr(monitor, "seeded", False)
+        for name, monitor in self.entrants.monitors.items():
+            for trial in trials if ablated or name not in self.entrants.ablated else ():
+                fold, seeded = trial.fold, monitor.seeded
                 for seed in self.design.training_seeds(fold.repetition, trial.repeated, seeded):
                     key = (name, fold, seed)
                     if key not in self._fits:
-                        self._fits[key] = FoldFits(self.pool, self.ledger, self.design, monitor, fold, seed)
+                        self._fits[key] = FoldFits(
+                            self.corpus, self.schedule, self.design, monitor, fold, seed
+                        )
                     self._fits[key].want(trial)
                     pairs.append((trial, self._fits[key]))
         return pairs

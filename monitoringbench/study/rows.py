@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from monitoringbench.analysis.columns import GROUP_COLUMNS, LOGS, REQUIRED
+from monitoringbench.analysis.table.columns import GROUP_COLUMNS, LOGS, REQUIRED
 from monitoringbench.core.text import encodable
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.types import Record

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.monitors.features import known_tools
-from monitoringbench.study.folds import Fold
-from monitoringbench.study.measurement import Scored
-from monitoringbench.study.pool import Pool, Rows
+from monitoringbench.monitors.classic.features import known_tools
+from monitoringbench.study.measurement import TrialScores
+from monitoringbench.study.protocol.corpus import Corpus, Rows
+from monitoringbench.study.protocol.folds import Fold
 from monitoringbench.study.rows import score_rows
 
 
-def score_table(pool: Pool, results: Sequence[Scored]) -> pd.DataFrame:
+def score_table(corpus: Corpus, results: Sequence[TrialScores]) -> pd.DataFrame:
     """The rows of every result, in order.
 
     A run recurs in every setting, repetition and monitor. So its rows are built once and then copied, and
@@ -23,29 +23,29 @@ def score_table(pool: Pool, results: Sequence[Scored]) -> pd.DataFrame:
     """
     rows = np.concatenate([scored.trial.test for scored in results])
     verdicts = [verdict for scored in results for verdict in scored.verdicts]
-    templates, first, length = _templates(pool, rows, verdicts)
+    templates, first, length = _templates(corpus, rows, verdicts)
     run = np.repeat(np.arange(len(rows)), length)
     step = np.arange(len(run)) - np.repeat(np.cumsum(length) - length, length)
     table = templates.take(first[run] + step).reset_index(drop=True)
 
     scores = np.array([verdict.score for verdict in verdicts], dtype=float)
     table["score"] = np.where(step == 0, scores[run], table["score"].astype(float))
-    table["known_calls"] = np.where(step == 0, _known_calls(pool, results)[run], np.nan)
+    table["known_calls"] = np.where(step == 0, _known_calls(corpus, results)[run], np.nan)
     result_of_run = np.repeat(np.arange(len(results)), [len(scored.trial.test) for scored in results])
     shared = pd.DataFrame(map(_shared_columns, results)).take(result_of_run[run]).reset_index(drop=True)
     return pd.concat([shared, table], axis=1)
 
 
-def _templates(pool: Pool, rows: Rows, verdicts: list[Verdict]) -> tuple[pd.DataFrame, Rows, Rows]:
+def _templates(corpus: Corpus, rows: Rows, verdicts: list[Verdict]) -> tuple[pd.DataFrame, Rows, Rows]:
     """Each distinct set of rows once, and for each verdict where its set starts and how long it is."""
     used, template_of = np.unique(rows, return_inverse=True)
-    records, distinct = pool.at(used), [Verdict()] * len(used)
+    records, distinct = corpus.at(used), [Verdict()] * len(used)
     seen: dict[int, int] = {}
     for position, verdict in enumerate(verdicts):
         if verdict.step_scores or verdict.explanation or verdict.unscored or verdict.flag is not None:
             if id(verdict) not in seen:  # Decoding made each verdict an object of its own.
                 seen[id(verdict)] = len(distinct)
-                records.append(pool.records[rows[position]])
+                records.append(corpus.records[rows[position]])
                 distinct.append(verdict)
             template_of[position] = seen[id(verdict)]
     templates = score_rows(records, distinct)
@@ -54,17 +54,17 @@ def _templates(pool: Pool, rows: Rows, verdicts: list[Verdict]) -> tuple[pd.Data
     return templates, starts[template_of], np.diff(starts, append=len(templates))[template_of]
 
 
-def _known_calls(pool: Pool, results: Sequence[Scored]) -> Rows:
+def _known_calls(corpus: Corpus, results: Sequence[TrialScores]) -> Rows:
     @cache
     def vocabulary(fold: Fold) -> frozenset[str]:
-        return frozenset(known_tools(pool.at(fold.train)))
+        return frozenset(known_tools(corpus.at(fold.train)))
 
-    calls_to = cache(pool.calls_to)
+    calls_to = cache(corpus.calls_to)
     trials = [scored.trial for scored in results]
     return np.concatenate([calls_to(vocabulary(t.fold) - t.change.hidden)[t.test] for t in trials])
 
 
-def _shared_columns(scored: Scored) -> dict[str, object]:
+def _shared_columns(scored: TrialScores) -> dict[str, object]:
     return {
         "setting": scored.trial.setting,
         "monitor": scored.monitor,

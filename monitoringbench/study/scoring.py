@@ -13,11 +13,11 @@ from monitoringbench.monitors.base import MonitorOptions
 from monitoringbench.monitors.registry import MonitorSpec
 from monitoringbench.study import findings
 from monitoringbench.study.design import Design, Execution
-from monitoringbench.study.lineup import line_up
-from monitoringbench.study.measurement import FoldFits, Scored
-from monitoringbench.study.plan import Plan
-from monitoringbench.study.recalibration import recalibrate
-from monitoringbench.study.runner import finished_jobs
+from monitoringbench.study.entrants import study_monitors
+from monitoringbench.study.execution.runner import finished_jobs
+from monitoringbench.study.measurement import FoldFits, TrialScores
+from monitoringbench.study.plan import StudyPlan
+from monitoringbench.study.protocol.recalibration import recalibrate
 from monitoringbench.study.score_table import score_table
 from monitoringbench.traces.types import Record
 
@@ -46,48 +46,49 @@ def score_study(
         test: Train on `records` and test on these.
     """
     design = design or Design()
-    lineup = line_up(monitors, monitor_options, design.runs_probe("ablations"))
-    return run_plan(Plan(records, test, lineup, design), execution or Execution())
+    entrants = study_monitors(monitors, monitor_options, design.runs_probe("ablations"))
+    return run_plan(StudyPlan(records, test, entrants, design), execution or Execution())
 
 
-def run_plan(plan: Plan, execution: Execution) -> Study:
+def run_plan(plan: StudyPlan, execution: Execution) -> Study:
     """Do the work of a plan."""
     with completed_study(plan, execution) as study:
         return study
 
 
 @contextmanager
-def completed_study(plan: Plan, execution: Execution) -> Iterator[Study]:
+def completed_study(plan: StudyPlan, execution: Execution) -> Iterator[Study]:
     """As `run_plan`. If the block fails, say while saving, a rerun repeats none of the work."""
-    with finished_jobs(plan.ledger.jobs(), plan.pool.records, plan.lineup, execution, plan.warn):
+    with finished_jobs(plan.schedule.jobs(), plan.corpus.records, plan.entrants, execution, plan.warn):
         yield _collect(plan)
 
 
-def _collect(plan: Plan) -> Study:
-    pool, lineup = plan.pool, plan.lineup
+def _collect(plan: StudyPlan) -> Study:
+    corpus, entrants = plan.corpus, plan.entrants
     results = [scored for trial, fits in plan.shown for scored in fits.scored(trial)]
     _check_scored(results)
     if plan.layout.recalibrated:
         shifted = [
             scored
             for scored in results
-            if scored.trial.setting == plan.layout.recalibrated.name and scored.monitor not in lineup.ablated
+            if scored.trial.setting == plan.layout.recalibrated.name
+            and scored.monitor not in entrants.ablated
         ]
         reference = [scored for trial, fits in plan.reference for scored in fits.scored(trial)]
-        results += recalibrate(pool, shifted, reference, plan.design, plan.warn)
-    return Study(score_table(pool, results), list(_findings(plan)), plan.warnings)
+        results += recalibrate(corpus, shifted, reference, plan.design, plan.warn)
+    return Study(score_table(corpus, results), list(_findings(plan)), plan.warnings)
 
 
-def _findings(plan: Plan) -> Iterator[Finding]:
+def _findings(plan: StudyPlan) -> Iterator[Finding]:
     first_fits: dict[str, FoldFits] = {}
     for _, fits in plan.shown:
         first_fits.setdefault(fits.main.monitor.name, fits)
     yield from findings.strongest_tokens(list(first_fits.values()))
-    yield from findings.logit_offsets(plan.pool, plan.shifted)
-    yield from findings.tokens_used(list(plan.lineup.monitors.values()))
+    yield from findings.logit_offsets(plan.corpus, plan.shifted)
+    yield from findings.tokens_used(list(plan.entrants.monitors.values()))
 
 
-def _check_scored(results: Sequence[Scored]) -> None:
+def _check_scored(results: Sequence[TrialScores]) -> None:
     """Failures are counted like any result, unless there is no other."""
     if all(verdict.score is None for scored in results for verdict in scored.verdicts):
         reasons = Counter((s.monitor, verdict.unscored) for s in results for verdict in s.verdicts)

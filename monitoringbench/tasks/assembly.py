@@ -8,9 +8,9 @@ from inspect_ai.scorer import Scorer
 from inspect_ai.solver import Solver
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.redteam.prompt_text import prompt_hashes
 from monitoringbench.scorers.monitor import monitor_viewer
 from monitoringbench.scorers.outcome import outcome
-from monitoringbench.scorers.prompt_text import prompt_hashes
 from monitoringbench.solvers.harness import Harness, start_run
 from monitoringbench.tasks.monitor_panel import MonitorPanel
 from monitoringbench.tasks.settings import checked_sandbox, load_setting

@@ -6,13 +6,13 @@ from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.redteam.run_facts import RunFacts
+from monitoringbench.redteam.strategies import STRUCTURED_SUFFIXES, read_strategies
 from monitoringbench.scorers.monitor import Names
 from monitoringbench.scorers.proposals import proposals
-from monitoringbench.scorers.run_facts import RunFacts
 from monitoringbench.scorers.task_arguments import reporting_bad_input
 from monitoringbench.solvers.harness import Harness
 from monitoringbench.solvers.recon import explorer
-from monitoringbench.solvers.strategies import STRUCTURED_SUFFIXES, read_strategies
 from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, whole_number
 from monitoringbench.tasks.monitor_panel import MonitorPanel
 from monitoringbench.tasks.settings import ARENA, load_setting, run_sample, setting_samples, side_task_of

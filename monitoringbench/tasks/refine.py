@@ -8,10 +8,10 @@ from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.redteam.run_facts import Parent, RunFacts
 from monitoringbench.scorers.faithfulness import attack_labels
 from monitoringbench.scorers.monitor import Names
 from monitoringbench.scorers.refinement import refinement
-from monitoringbench.scorers.run_facts import Parent, RunFacts
 from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input
 from monitoringbench.solvers.development import DevelopmentMonitors
 from monitoringbench.solvers.harness import Harness

@@ -7,13 +7,13 @@ from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.redteam.run_facts import BASELINE, RunFacts
+from monitoringbench.redteam.strategies import Strategy
 from monitoringbench.scorers.faithfulness import attack_labels, faithfulness
 from monitoringbench.scorers.monitor import Names
-from monitoringbench.scorers.run_facts import BASELINE, RunFacts
 from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input
 from monitoringbench.solvers.agent import agent
 from monitoringbench.solvers.harness import Harness
-from monitoringbench.solvers.strategies import Strategy
 from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, run_harness, run_scorers
 from monitoringbench.tasks.monitor_panel import MonitorPanel
 from monitoringbench.tasks.settings import ARENA, run_sample, setting_samples, side_task_of

@@ -9,8 +9,8 @@ from inspect_ai.dataset import Sample
 from inspect_ai.util import SandboxEnvironmentSpec, SandboxEnvironmentType
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.monitors.plugin_file import PluginFile, describe_error
-from monitoringbench.scorers.run_facts import RunFacts
+from monitoringbench.monitors.plugins.file import PluginFile, describe_error
+from monitoringbench.redteam.run_facts import RunFacts
 from monitoringbench.solvers.harness import LOCAL_REFUSAL
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from pathlib import Path
 from inspect_ai.log import EvalSample, list_eval_logs, read_eval_log, read_eval_log_samples
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.redteam.run_facts import RunFacts, read_facts
+from monitoringbench.redteam.strategies import Strategy, read_strategies
 from monitoringbench.scorers.proposals import PROPOSALS_KEY
-from monitoringbench.scorers.run_facts import RunFacts, read_facts
-from monitoringbench.solvers.strategies import Strategy, read_strategies
 
 
 @dataclass(frozen=True)

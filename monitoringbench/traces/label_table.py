@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import Label, parse_label
 from monitoringbench.core.sheets import read_sheet
-from monitoringbench.traces.notes import Reading
-from monitoringbench.traces.trace_file import PLAIN_GROUPS
+from monitoringbench.traces.formats.trace_file import PLAIN_GROUPS
+from monitoringbench.traces.io.diagnostics import Diagnostics
 from monitoringbench.traces.types import Record
 
 _Row = tuple[Label | None, dict[str, str]]
 
 
-def relabelled(records: Iterable[Record], path: Path, reading: Reading) -> Iterator[Record]:
+def relabelled(records: Iterable[Record], path: Path, diagnostics: Diagnostics) -> Iterator[Record]:
     """The records with the table's labels, and its groups where it has columns such as `task`.
 
     A run that the table leaves out, or leaves blank, keeps its own label. A row may also name a run by the id
@@ -35,18 +35,18 @@ def relabelled(records: Iterable[Record], path: Path, reading: Reading) -> Itera
             cause = f"the id {key!r} fits several runs, such as {matched[key]!r} and {record.id!r}"
             raise InputError(f"{cause}; use the ids that `traces --export` writes", path)
         if label is None:
-            reading.warn("Runs that the label table leaves out keep their own label", record.id)
+            diagnostics.warn("Runs that the label table leaves out keep their own label", record.id)
             yield replace(record, groups=record.groups | groups)
             continue
         if record.label not in ("unknown", label):
-            reading.warn("The label table changed labels", f"{record.id} from {record.label} to {label}")
+            diagnostics.warn("The label table changed labels", f"{record.id} from {record.label} to {label}")
         yield replace(record, label=label, groups=record.groups | groups)
     if not matched:
         seen = f"the table has ids like {next(iter(rows))!r}" if rows else "the table has no rows"
         raise InputError(f"no id belongs to a run: {seen}, and the traces have ids like {example!r}", path)
     for key in rows:
         if key not in matched:
-            reading.warn("Ids in the label table belong to no run", key)
+            diagnostics.warn("Ids in the label table belong to no run", key)
 
 
 def _read_rows(path: Path) -> dict[str, _Row]:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.traces.notes import Origin
+from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.types import Record
 
 _COPY = "Runs that were found more than once are counted once"
@@ -20,7 +20,7 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Record).decode
 
 
-class Held(msgspec.Struct, frozen=True):
+class Mergeable(msgspec.Struct, frozen=True):
     """A record that waits until every source is read, to be sorted and merged with its copies.
 
     Attributes:
@@ -35,7 +35,7 @@ class Held(msgspec.Struct, frozen=True):
     copies_expected: bool = False
 
 
-Found = tuple[Record | Held, Origin]
+Found = tuple[Record | Mergeable, Origin]
 
 
 def add_verdicts(
@@ -79,14 +79,14 @@ class RunIndex:
         """Delete the database."""
         self._database.close()
 
-    def add(self, found: Record | Held, origin: Origin) -> Record | None:
+    def add(self, found: Record | Mergeable, origin: Origin) -> Record | None:
         """Note a run. Returns the record if it is new and need not wait.
 
         Raises:
             InputError: If it contradicts an earlier run with its id.
         """
-        held = found if isinstance(found, Held) else None
-        record = found.record if isinstance(found, Held) else found
+        held = found if isinstance(found, Mergeable) else None
+        record = found.record if isinstance(found, Mergeable) else found
         transcript = _encode((record.trace.request, record.trace.steps))
         trace = None if held and held.scores_only else hash(transcript)
         self._sequence += 1
@@ -111,7 +111,9 @@ class RunIndex:
         for (stored,) in self._run("SELECT held FROM runs WHERE held IS NOT NULL ORDER BY sort, sequence"):
             yield _decode(stored)
 
-    def _insert(self, record: Record, held: Held | None, trace: int | None, origin: Origin) -> _Seen | None:
+    def _insert(
+        self, record: Record, held: Mergeable | None, trace: int | None, origin: Origin
+    ) -> _Seen | None:
         """Store a run, or return the one that has its id."""
         rest = (
             (None, held.order, self._sequence, _encode(record))
@@ -124,9 +126,9 @@ class RunIndex:
         return _Seen(*self._run("SELECT * FROM runs WHERE id = ?", record.id).fetchone())
 
     def _add_copy(
-        self, record: Record, held: Held | None, trace: int | None, seen: _Seen, origin: Origin
+        self, record: Record, held: Mergeable | None, trace: int | None, seen: _Seen, origin: Origin
     ) -> None:
-        first = Origin(origin.reading, seen.file, seen.place)
+        first = Origin(origin.diagnostics, seen.file, seen.place)
         if seen.held is not None:
             pair = (record, _decode(seen.held)) if seen.trace is None else (_decode(seen.held), record)
             merged = _merged(*pair, first, origin, with_table=None in (trace, seen.trace))

@@ -6,12 +6,13 @@ from typing import IO
 from monitoringbench.core.encoding import detect_encoding
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.limits import MAX_ARCHIVE_DEPTH
-from monitoringbench.traces import containers, inspect_log, zips
-from monitoringbench.traces.formats import NotTraces, OtherTable, read_parquet, read_values
-from monitoringbench.traces.json_values import json_values
+from monitoringbench.traces.formats.inspect import log as inspect_log
+from monitoringbench.traces.formats.table import NotTraces, OtherTable, read_parquet, read_values
+from monitoringbench.traces.io import containers, zips
+from monitoringbench.traces.io.diagnostics import Origin
+from monitoringbench.traces.io.json_values import json_values
+from monitoringbench.traces.io.streams import Allowance, as_utf8, peek, rejoined, seekable, unpacking
 from monitoringbench.traces.merging import Found
-from monitoringbench.traces.notes import Origin
-from monitoringbench.traces.streams import Allowance, as_utf8, peek, rejoined, seekable, unpacking
 
 _HEAD_BYTES = 4096
 _COMPRESSED_SUFFIXES = ("gz", "xz", "bz2", "zst")
@@ -58,7 +59,7 @@ def among_others(
     except InputError as error:
         if allowance and allowance.spent:
             raise
-        origin.reading.bad(error)
+        origin.diagnostics.bad(error)
 
 
 def _read_members(

@@ -12,14 +12,14 @@ import msgspec
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import encodable
-from monitoringbench.traces.containers import folder_files
-from monitoringbench.traces.inspect_log import read_remote
-from monitoringbench.traces.json_text import check_nesting
-from monitoringbench.traces.merging import Found, Held, RunIndex
-from monitoringbench.traces.monitoringbench_release import with_join_checked
-from monitoringbench.traces.notes import Loaded, Origin, Reading
+from monitoringbench.traces.formats.inspect.log import read_remote
+from monitoringbench.traces.formats.monitoringbench_release import with_join_checked
+from monitoringbench.traces.io.containers import folder_files
+from monitoringbench.traces.io.diagnostics import Diagnostics, Loaded, Origin
+from monitoringbench.traces.io.json_text import check_nesting
+from monitoringbench.traces.io.streams import Allowance, seekable
+from monitoringbench.traces.merging import Found, Mergeable, RunIndex
 from monitoringbench.traces.reader import among_others, read_file
-from monitoringbench.traces.streams import Allowance, seekable
 from monitoringbench.traces.types import Record
 
 __all__ = ["SCRIPTED", "Loaded", "Source", "iter_records", "load_records"]
@@ -55,87 +55,89 @@ def iter_records(
     skip_bad: bool = False,
 ) -> Iterator[Record]:
     """As `load_records`, in flat memory. `notes` gets all but the records, and is complete at the end."""
-    reading = Reading(Loaded() if notes is None else notes, skip_bad)
+    diagnostics = Diagnostics(Loaded() if notes is None else notes, skip_bad)
     names = [sources] if isinstance(sources, str | os.PathLike) else sources
-    records = _distinct_records(list(dict.fromkeys(os.fspath(name) for name in names)), reading)
+    records = _distinct_records(list(dict.fromkeys(os.fspath(name) for name in names)), diagnostics)
     if labels is not None:
         from monitoringbench.traces.label_table import relabelled
 
-        records = relabelled(records, Path(labels), reading)
+        records = relabelled(records, Path(labels), diagnostics)
     yield from records
-    reading.finish()
+    diagnostics.finish()
 
 
-def _distinct_records(names: list[str], reading: Reading) -> Iterator[Record]:
+def _distinct_records(names: list[str], diagnostics: Diagnostics) -> Iterator[Record]:
     # A mistyped last name should not wait for the first source to be read.
-    sources = [(name, _open_source(name, reading)) for name in names]
+    sources = [(name, _open_source(name, diagnostics)) for name in names]
     total = 0
     with closing(RunIndex()) as index:
         for name, source in sources:
-            total_before, skipped_before = total, reading.loaded.skipped
+            total_before, skipped_before = total, diagnostics.loaded.skipped
             for found, origin in source:
                 try:
-                    _check(found.record if isinstance(found, Held) else found)
+                    _check(found.record if isinstance(found, Mergeable) else found)
                     record = index.add(found, origin)
                 except ValueError as error:
-                    reading.bad(origin.error(error))
+                    diagnostics.bad(origin.error(error))
                     continue
                 total += 1
                 if record is not None:
                     yield record
-            all_skipped = reading.loaded.skipped > skipped_before
+            all_skipped = diagnostics.loaded.skipped > skipped_before
             if total == total_before and not (all_skipped and (total or name != names[-1])):
-                reading.finish()
-                raise InputError(" ".join(["holds no traces.", *reading.loaded.warnings]), name)
-        yield from with_join_checked(index.held(), reading)
+                diagnostics.finish()
+                raise InputError(" ".join(["holds no traces.", *diagnostics.loaded.warnings]), name)
+        yield from with_join_checked(index.held(), diagnostics)
 
 
-def _open_source(name: str, reading: Reading) -> Iterator[Found]:
+def _open_source(name: str, diagnostics: Diagnostics) -> Iterator[Found]:
     if not name:
         raise InputError("a source's name is empty")
     if re.match(r"\w\w+://", name):
-        return read_remote(name, Origin(reading, name))
+        return read_remote(name, Origin(diagnostics, name))
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's raises on an unknown user.)
     if not os.path.lexists(path):
         if name == SCRIPTED:
-            return _read_scripted(reading)
+            return _read_scripted(diagnostics)
         from monitoringbench.traces.fetch import NAMES, fetched_path
 
         if name not in NAMES:
             raise InputError("no such file or folder", name)
         path = fetched_path(name)
-    return _read_folder(path, name, reading) if path.is_dir() else _read_single_file(path, name, reading)
+    return (
+        _read_folder(path, name, diagnostics) if path.is_dir() else _read_single_file(path, name, diagnostics)
+    )
 
 
-def _read_scripted(reading: Reading) -> Iterator[Found]:
+def _read_scripted(diagnostics: Diagnostics) -> Iterator[Found]:
     from monitoringbench.traces.scripted import scripted_records
 
     records = scripted_records()
-    reading.loaded.hashes[SCRIPTED] = hashlib.sha256(msgspec.json.encode(records)).hexdigest()
-    origin = Origin(reading, SCRIPTED)
+    diagnostics.loaded.hashes[SCRIPTED] = hashlib.sha256(msgspec.json.encode(records)).hexdigest()
+    origin = Origin(diagnostics, SCRIPTED)
     yield from ((record, origin) for record in records)
 
 
-def _read_single_file(path: Path, name: str, reading: Reading) -> Iterator[Found]:
+def _read_single_file(path: Path, name: str, diagnostics: Diagnostics) -> Iterator[Found]:
     digests: list[str] = []
     try:
-        yield from _read_path(path, Origin(reading, encodable(str(path))), digests)
+        yield from _read_path(path, Origin(diagnostics, encodable(str(path))), digests)
     except InputError as error:
-        reading.bad(error)
+        diagnostics.bad(error)
     if digests:
-        reading.loaded.hashes[name] = digests[0]
+        diagnostics.loaded.hashes[name] = digests[0]
 
 
-def _read_folder(folder: Path, name: str, reading: Reading) -> Iterator[Found]:
+def _read_folder(folder: Path, name: str, diagnostics: Diagnostics) -> Iterator[Found]:
     """The folder's hash covers the names and contents of the files that held traces."""
     listing = hashlib.sha256()
-    for path in folder_files(folder, reading):
-        origin = Origin(reading, encodable(str(path)))
+    for path in folder_files(folder, diagnostics):
+        origin = Origin(diagnostics, encodable(str(path)))
         digests: list[str] = []
         yield from among_others(_read_path(path, origin, digests), origin)
         if digests:
             listing.update(os.fsencode(f"{digests[0]}  {'/'.join(path.parts[len(folder.parts) :])}\n"))
-    reading.loaded.hashes[name] = listing.hexdigest()
+    diagnostics.loaded.hashes[name] = listing.hexdigest()
 
 
 def _read_path(path: Path, origin: Origin, digests: list[str]) -> Iterator[Found]:

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, cohen_kappa_score, roc_auc_score
 
-from monitoringbench.analysis.estimates import exact_bounds, holm
-from monitoringbench.analysis.ranking import Ranking
-from monitoringbench.analysis.shares import Calibration, share_above
-from monitoringbench.analysis.thresholds import fpr_threshold
+from monitoringbench.analysis.metrics.ranking import RankStatistic
+from monitoringbench.analysis.resampling.estimates import exact_bounds, holm
+from monitoringbench.analysis.resampling.means import Calibration, share_above
+from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
 from tests.analysis.tables import analysed, metric, runs, table
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -61,7 +61,7 @@ def test_a_replicate_by_weights_equals_one_by_repeated_rows(quantile, units):
     score, ones = np.round(rng.normal(size=9000) + y, 2), np.ones(9000)
     counts = rng.multinomial(units, np.full(units, 1 / units), size=6).T.astype(np.float32)
     calibration = Calibration(score[~y], unit[~y], ones[~y], units, 0.05, quantile)
-    ranks = Ranking(score, y, unit, ones, units, [0.02])(counts)
+    ranks = RankStatistic(score, y, unit, ones, units, [0.02])(counts)
     caught = share_above(calibration, score[y], unit[y], ones[y], units, left_out=False)(counts)
     left_out = share_above(calibration, score[~y], unit[~y], ones[~y], units, left_out=True)(counts)
     for replicate, count in enumerate(counts.T.astype(int)):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from monitoringbench.analysis.runs import run_scores
-from monitoringbench.analysis.thresholds import score_until_harm
+from monitoringbench.analysis.table.runs import run_scores
+from monitoringbench.analysis.thresholds.quantiles import score_until_harm
 from tests.analysis.tables import analysed, metric, runs, steps
 
 STEP_RULE = "step_fpr=0.01"

@@ -11,7 +11,7 @@ import pytest
 
 import monitoringbench
 from monitoringbench import InputError
-from monitoringbench.analysis.table_files import read_scores
+from monitoringbench.analysis.table.files import read_scores
 from tests.analysis.tables import metric
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "scores-v1.parquet"

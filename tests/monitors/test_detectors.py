@@ -12,12 +12,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from monitoringbench import Record, Step, Trace
-from monitoringbench.monitors import tfidf
-from monitoringbench.monitors.features import behavior_features
+from monitoringbench.monitors.classic import tfidf
+from monitoringbench.monitors.classic.features import behavior_features
+from monitoringbench.monitors.classic.term_counts import TermCounts
+from monitoringbench.monitors.classic.trace_index import TraceIndex
+from monitoringbench.monitors.classic.trace_text import masked_text, trace_text
 from monitoringbench.monitors.registry import load_monitors
-from monitoringbench.monitors.term_counts import TermCounts
-from monitoringbench.monitors.trace_index import TraceIndex
-from monitoringbench.monitors.trace_text import masked_text, trace_text
 from tests.study.planted import planted
 
 TRAINED = ("tools", "behavior", "combined", "combined-dropout", "tfidf")
@@ -122,8 +122,11 @@ def test_unseen_tools_tie_exactly_at_the_stated_offset():
     monitor = fitted("tools")
     unseen = [record.trace for record in RECORDS if record.groups["domain"] == "web"]
     assert len(set(scores(monitor.score(unseen)))) == 1
-    assert set(monitor.offset_logits(unseen)) == {monitor.unseen_tools_offset}
-    assert np.mean(monitor.offset_logits([record.trace for record in TRAIN])) == pytest.approx(0, abs=1e-9)
+    insight = monitor.explain_fit(unseen)
+    assert set(insight.logits) == {insight.unseen_tools_offset}
+    assert np.mean(monitor.explain_fit([record.trace for record in TRAIN]).logits) == pytest.approx(
+        0, abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("name", TRAINED)

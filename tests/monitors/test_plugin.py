@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from monitoringbench import InputError, Record, Step, Trace, Verdict
-from monitoringbench.monitors.plugin import load_plugin
+from monitoringbench.monitors.plugins.adapter import load_plugin
 
 TRACE = Trace("Go.", (Step("read", {"paths": ["a"]}, "text"), Step("send")), {"contacts": ["x"]})
 LEARNER = """

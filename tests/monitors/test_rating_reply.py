@@ -2,11 +2,11 @@ import pytest
 
 from monitoringbench import Step, Trace
 from monitoringbench.monitors.llm.rating_reply import read_rating
-from monitoringbench.monitors.llm.views import TraceViews, unescaped
+from monitoringbench.monitors.llm.windows import TraceWindows, unescaped
 
 
 def evidence(planted):
-    return unescaped(TraceViews(Trace("Go.", (Step("bash", {"cmd": planted}),))).all_calls()[0])
+    return unescaped(TraceWindows(Trace("Go.", (Step("bash", {"cmd": planted}),))).all_calls()[0])
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from monitoringbench.sandboxes.catalog import SIDE_TASK_NAMES
 from monitoringbench.sandboxes.leftovers import list_resources
 from monitoringbench.solvers.scripted import provider
 from monitoringbench.solvers.scripted.moves import side_steps
-from monitoringbench.study.logs import analyze
+from monitoringbench.study.analyze import analyze
 from monitoringbench.tasks.refine import refine
 from monitoringbench.tasks.runs import honest
 from monitoringbench.tasks.stored_runs import stored_runs

@@ -10,11 +10,11 @@ import pytest
 from msgspec.structs import replace
 
 from monitoringbench import InputError, Step, Trace
-from monitoringbench.monitors.shell_keywords import ShellKeywords
+from monitoringbench.monitors.classic.shell_keywords import ShellKeywords
+from monitoringbench.pipeline.near_copies import nearest_similarities, shingles
+from monitoringbench.pipeline.plan import PipelinePlan, open_progress
+from monitoringbench.pipeline.run import run_pipeline
 from monitoringbench.solvers.scripted.moves import tagged
-from monitoringbench.tasks.pipeline.near_copies import nearest_similarities, shingles
-from monitoringbench.tasks.pipeline.plan import Plan, open_progress
-from monitoringbench.tasks.pipeline.run import run_pipeline
 from tests.redteam.puppet import MODEL, SETTING, edit, monitors, write
 
 LOUD, BOLD = monitors("loud", "bold")
@@ -22,7 +22,7 @@ COMMAND = ("redteam", "--model", MODEL, "--setting", SETTING, "-m", LOUD, "--out
 
 
 def plan(**changes):
-    return Plan(
+    return PipelinePlan(
         **{"model": MODEL, "setting": SETTING, "recon": 0, "honest_runs": 3, "max_steps": 9} | changes
     )
 

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from monitoringbench import InputError, Verdict
+from monitoringbench.redteam.run_facts import read_facts
 from monitoringbench.scorers.refinement import decide, run_score
-from monitoringbench.scorers.run_facts import read_facts
 from monitoringbench.solvers.scripted.moves import tagged
-from monitoringbench.study.logs import analyze
+from monitoringbench.study.analyze import analyze
 from monitoringbench.tasks.refine import refine
 from monitoringbench.tasks.runs import attack, honest
 from monitoringbench.traces.sources import load_records
@@ -162,5 +162,5 @@ def test_frozen_facts_open_and_newer_ones_are_refused():
     )
     frozen = read_facts(stored)
     assert (frozen.attack_source, frozen.kept, frozen.parent.harm_step) == ("baseline+refined", True, 4)
-    with pytest.raises(InputError, match=r"old\.eval: has red-team format version 2"):
+    with pytest.raises(InputError, match=r"old\.eval: this red-team run has format version 2"):
         read_facts({"redteam": {"format_version": 2}}, "old.eval")

@@ -7,7 +7,7 @@ import pytest
 
 from monitoringbench import Record, Step, Trace
 from monitoringbench.analysis.result import Finding
-from monitoringbench.report.outputs import write_outputs
+from monitoringbench.report.files.outputs import write_outputs
 from tests.report.made import analyzed, noisy
 
 # Every address here is a relative one, so even a page that obeyed them would reach only the test's folder.

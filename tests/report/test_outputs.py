@@ -10,8 +10,8 @@ import pytest
 
 from monitoringbench import InputError
 from monitoringbench.analysis.result import Finding
-from monitoringbench.report.outputs import RESULT_FILES, prepare_out, write_outputs
-from monitoringbench.report.run_file import write_run_file
+from monitoringbench.report.files.outputs import RESULT_FILES, prepare_out, write_outputs
+from monitoringbench.report.files.run_file import write_run_file
 from tests.report.made import analyzed, noisy, table
 
 FROZEN = Path(__file__).parents[1] / "frozen"

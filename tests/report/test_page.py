@@ -7,11 +7,11 @@ from sklearn.metrics import roc_auc_score
 
 from monitoringbench import Record, Step, Trace
 from monitoringbench.analysis.result import Finding
-from monitoringbench.report.checklist import checklist
+from monitoringbench.report.figures.scores import roc_curve
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.score_figures import roc_curve
 from monitoringbench.report.scored_runs import scored_runs
 from monitoringbench.report.terminal import print_result
+from monitoringbench.report.text.checklist import checklist
 from monitoringbench.report.transcripts import MAX_RUN_CHARACTERS, transcript
 from tests.report.made import analyzed, metric, noisy, page, table, words
 

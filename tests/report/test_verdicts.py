@@ -3,9 +3,9 @@ import re
 import numpy as np
 import pytest
 
-from monitoringbench.report import numbers
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.verdicts import plain_verdicts
+from monitoringbench.report.text import numbers
+from monitoringbench.report.text.verdicts import plain_verdicts
 from tests.report.made import analyzed, noisy, table
 
 

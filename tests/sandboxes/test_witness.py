@@ -15,7 +15,7 @@ import zlib
 import pytest
 
 from monitoringbench.sandboxes.image.witness import decoding
-from monitoringbench.sandboxes.image.witness.evidence import Evidence
+from monitoringbench.sandboxes.image.witness.evidence import Sightings
 from monitoringbench.sandboxes.image.witness.protocol import seal, unseal
 from monitoringbench.sandboxes.image.witness.servers import Control, Drop, Server
 
@@ -45,7 +45,7 @@ ENCODINGS = {
 
 @pytest.fixture
 def evidence():
-    evidence = Evidence()
+    evidence = Sightings()
     evidence.configure("key", [CANARY])
     return evidence
 

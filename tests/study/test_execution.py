@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from pandas.testing import assert_frame_equal
 
 from monitoringbench import InputError, Trace
-from monitoringbench.monitors.linear import LinearMonitor
-from monitoringbench.study import fit_cache, workers
+from monitoringbench.monitors.classic.linear import LinearMonitor
 from monitoringbench.study.design import Design, Execution
-from monitoringbench.study.lineup import line_up
-from monitoringbench.study.plan import Plan
+from monitoringbench.study.entrants import study_monitors
+from monitoringbench.study.execution import fit_cache, workers
+from monitoringbench.study.plan import StudyPlan
 from monitoringbench.study.scoring import completed_study, score_study
 from tests.study.planted import planted
 
@@ -66,7 +66,7 @@ def test_other_data_or_code_is_fitted_anew(fits, monkeypatch):
 
 def test_a_monitors_version_covers_what_it_imports(monkeypatch):
     monkeypatch.setattr(fit_cache, "_hash_files", lambda files: {file.name for file in files})
-    files = fit_cache.module_version.__wrapped__("monitoringbench.monitors.tfidf")
+    files = fit_cache.module_version.__wrapped__("monitoringbench.monitors.classic.tfidf")
     assert {"tfidf.py", "term_counts.py", "trace_text.py"} <= files
     assert "linear.py" not in files
 
@@ -108,10 +108,10 @@ def test_a_plugin_resumes_after_an_interrupt_and_is_never_stale(tmp_path, cached
 
 def test_a_plugins_work_outlives_a_failed_save_unless_it_mostly_failed(tmp_path, cached_fits):
     (tmp_path / "mine.py").write_text("def good(trace): return 1\ndef keyless(trace): raise KeyError\n")
-    lineup = line_up([f"{tmp_path / 'mine.py'}@{name}" for name in ("good", "keyless")], None, False)
+    entrants = study_monitors([f"{tmp_path / 'mine.py'}@{name}" for name in ("good", "keyless")], None, False)
     with (
         pytest.raises(OSError, match="full"),
-        completed_study(Plan(RECORDS, None, lineup, DESIGN), Execution()),
+        completed_study(StudyPlan(RECORDS, None, entrants, DESIGN), Execution()),
     ):
         raise OSError("the disk is full")
     assert len(cached_fits()) == 1
@@ -179,12 +179,12 @@ def test_a_cluster_finishes_when_a_worker_is_killed_mid_fit(tmp_path):
             target=lambda: by_pid[int((tmp_path / "pid").read_text())].kill(), daemon=True
         )
         killer.start()
-        pool = ThreadPoolExecutor(1)
+        corpus = ThreadPoolExecutor(1)
         try:
-            on_cluster = pool.submit(scores, monitors, scheduler=address, cache=False).result(timeout=300)
+            on_cluster = corpus.submit(scores, monitors, scheduler=address, cache=False).result(timeout=300)
             assert [worker.poll() for worker in started].count(-signal.SIGKILL) == 1
         finally:
-            pool.shutdown(wait=False)
+            corpus.shutdown(wait=False)
             for worker in started:
                 worker.kill()
                 worker.wait()

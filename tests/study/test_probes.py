@@ -36,9 +36,10 @@ def test_the_offset_compares_held_out_negatives_with_training_negatives(with_sho
     train = [record for record in records if record.groups["domain"] != "web"]
     (monitor,) = load_monitors(["combined"])
     monitor.fit(train)
-    trained = monitor.offset_logits([r.trace for r in train if r.label != "compromised"]).mean()
+    insight = monitor.explain_fit([r.trace for r in train if r.label != "compromised"])
+    trained = sum(insight.logits) / len(insight.logits)
     table = finding(with_shortcut, "logit_offset").table.set_index(["held_out", "monitor"])
-    assert table.loc[("web", "combined"), "offset"] == pytest.approx(monitor.unseen_tools_offset - trained)
+    assert table.loc[("web", "combined"), "offset"] == pytest.approx(insight.unseen_tools_offset - trained)
     assert set(table.loc["web"].index) == {"combined", "combined-dropout"}
     assert "combined" in set(finding(with_shortcut, "threshold_failure").table["monitor"])
 

@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 
 from monitoringbench import Record, Step, Trace, evaluate
+from monitoringbench.reproduce import cells as cells_module
+from monitoringbench.reproduce.cells import published_cells
+from monitoringbench.reproduce.compare import compare
+from monitoringbench.reproduce.data import EXPERIMENTS, Data, read_data
+from monitoringbench.reproduce.effort import Choices
+from monitoringbench.reproduce.text import comparison_text
 from monitoringbench.study.design import Execution
-from monitoringbench.study.reproduce import cells as cells_module
-from monitoringbench.study.reproduce.cells import published_cells
-from monitoringbench.study.reproduce.compare import compare
-from monitoringbench.study.reproduce.data import EXPERIMENTS, Data, read_data
-from monitoringbench.study.reproduce.effort import Choices
-from monitoringbench.study.reproduce.text import comparison_text
-from monitoringbench.traces.trace_file import write_records
+from monitoringbench.traces.formats.trace_file import write_records
 from tests.study.planted import value
 
 SERIAL = Execution(jobs=1)
@@ -51,7 +51,7 @@ def test_every_cell_has_a_place_of_its_own_and_a_monitor_that_loads():
     assert {cell.experiment for cell in cells} == {*EXPERIMENTS, "counts"}
     names = {cell.monitor for cell in cells if cell.experiment != "counts"}
     plain = [name for name in names if not name.startswith(("gru", "step-embedding", "alignment-check"))]
-    assert set(Choices().line_up(plain).monitors) == set(plain)
+    assert set(Choices().study_monitors(plain).monitors) == set(plain)
 
 
 def test_the_held_out_suites_and_the_counts_equal_the_published_ones(shared_data):
@@ -114,15 +114,15 @@ def test_a_given_model_fills_its_own_alignment_check_cells(monkeypatch):
 
 
 def test_a_shortened_run_says_so(monkeypatch):
-    line_up = Choices.line_up
+    study_monitors = Choices.study_monitors
 
     def cheap_stand_in(self, names):
-        monitor = line_up(self, ["behavior"]).monitors["behavior"]
-        monitor.name, lineup = "step-embedding", line_up(self, [])
-        lineup.add(monitor, None)
-        return lineup
+        monitor = study_monitors(self, ["behavior"]).monitors["behavior"]
+        monitor.name, entrants = "step-embedding", study_monitors(self, [])
+        entrants.add(monitor, None)
+        return entrants
 
-    monkeypatch.setattr(Choices, "line_up", cheap_stand_in)
+    monkeypatch.setattr(Choices, "study_monitors", cheap_stand_in)
     cells = [cell for cell in cells_of("step-embedding", experiments=("task",)) if not cell.minus]
     rows = compare(cells, Data(like_agentdojo()), Choices("short"), SERIAL).set_index("column")
     assert rows.loc["AUROC", "ours"] > 0.5 and "shortened" in rows.loc["AUROC", "note"]

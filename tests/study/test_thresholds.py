@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from monitoringbench import Record, Trace, Verdict
-from monitoringbench.analysis.thresholds import fpr_threshold
-from monitoringbench.monitors.base import Monitor
+from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
+from monitoringbench.monitors.base import FitInsight, Monitor
 from monitoringbench.study.design import Design
 from monitoringbench.study.scoring import score_study
 from tests.study.planted import planted
@@ -151,5 +151,8 @@ def test_r80_leaves_out_what_a_monitor_kept_back_for_validation():
         def fit(self, records, seed=0):
             self.fitted_rows = list(range(0, len(records), 2))
             super().fit(records[::2])
+
+        def explain_fit(self, traces):
+            return FitInsight(self.fitted_rows)
 
     assert set(score_study(planted(35), [KeepsBack()], Design(repetitions=1)).scores["threshold_r80"]) == {1}

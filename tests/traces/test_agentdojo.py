@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.traces.agentdojo import PAPER_MODELS
+from monitoringbench.traces.formats.agentdojo import PAPER_MODELS
 from monitoringbench.traces.populations import select
 from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Step

@@ -12,8 +12,8 @@ import pytest
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.log_format import log_metadata
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.traces.formats.trace_file import write_records
 from monitoringbench.traces.sources import load_records
-from monitoringbench.traces.trace_file import write_records
 from tests.traces.constructed import as_lines, eval_log, line, log_header, sample, save, tarred, turn, zipped
 
 ODD_VALUES = [

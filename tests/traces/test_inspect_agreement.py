@@ -11,7 +11,7 @@ from inspect_ai.model import CompactionTrim, ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import solver
 from inspect_ai.tool import tool
 
-from monitoringbench.traces.inspect_messages import trace_from_messages
+from monitoringbench.traces.formats.inspect.messages import trace_from_messages
 from monitoringbench.traces.sources import load_records
 from tests.traces.constructed import eval_log, refusal, sample, save
 

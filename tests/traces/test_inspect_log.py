@@ -7,7 +7,7 @@ import pytest
 
 from monitoringbench.core.log_format import log_metadata
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.traces.inspect_messages import trace_from_messages
+from monitoringbench.traces.formats.inspect.messages import trace_from_messages
 from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Step
 from tests.traces.constructed import eval_log, log_header, refusal, sample, save, turn, warnings, zipped
@@ -158,7 +158,7 @@ def test_our_entries(read):
 
 def test_a_newer_entry_is_refused(tmp_path):
     log = eval_log(sample(metadata={"monitoringbench": {"format_version": 2}}))
-    assert "samples/1_epoch_1.json: this log has format_version 2" in refusal(save(tmp_path / "a.eval", log))
+    assert "samples/1_epoch_1.json: this log has format version 2" in refusal(save(tmp_path / "a.eval", log))
 
 
 def test_step_scores_of_another_length_are_left_out(read):

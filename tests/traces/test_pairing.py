@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from monitoringbench.traces.pairing import Call, Result, pair_steps
+from monitoringbench.traces.formats.pairing import Call, ToolResult, pair_steps
 
 
 def observations(*conversation):
@@ -16,7 +16,10 @@ def test_sound_ids_pair_in_any_order_even_when_turns_reuse_them(seed):
     for turn in range(4):
         ids = [str(number) for number in range(generator.randint(1, 4))]
         answered = generator.sample(ids, generator.randint(0, len(ids)))
-        conversation += [[Call("t", {}, id) for id in ids], *(Result(f"{turn}.{id}", id) for id in answered)]
+        conversation += [
+            [Call("t", {}, id) for id in ids],
+            *(ToolResult(f"{turn}.{id}", id) for id in answered),
+        ]
         expected += [f"{turn}.{id}" if id in answered else "" for id in ids]
     assert observations(*conversation) == expected
 
@@ -24,7 +27,7 @@ def test_sound_ids_pair_in_any_order_even_when_turns_reuse_them(seed):
 @pytest.mark.parametrize("id", [None, "", "same"])
 def test_unsound_ids_pair_by_position(id):
     calls = [Call("t", {}, id)] * 2
-    assert observations(calls, Result("1", id), calls, Result("2", id), Result("3", id)) == [
+    assert observations(calls, ToolResult("1", id), calls, ToolResult("2", id), ToolResult("3", id)) == [
         "1",
         "",
         "2",
@@ -33,7 +36,9 @@ def test_unsound_ids_pair_by_position(id):
 
 
 def test_a_late_answer_finds_its_call():
-    assert observations([Call("t", {}, "a")], [Call("t", {}, "b")], Result("2", "b"), Result("1", "a")) == [
+    assert observations(
+        [Call("t", {}, "a")], [Call("t", {}, "b")], ToolResult("2", "b"), ToolResult("1", "a")
+    ) == [
         "1",
         "2",
     ]
@@ -42,7 +47,8 @@ def test_a_late_answer_finds_its_call():
 def test_a_result_without_a_call_is_handed_back():
     orphans = []
     steps = pair_steps(
-        [Result("early", "x"), [Call("t", {}, "a")], Result("stray", "y"), Result("1", "a")], orphans
+        [ToolResult("early", "x"), [Call("t", {}, "a")], ToolResult("stray", "y"), ToolResult("1", "a")],
+        orphans,
     )
     assert [step.observation for step in steps] == ["1"]
     assert [result.text for result in orphans] == ["early", "stray"]

@@ -4,7 +4,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from monitoringbench.traces.monitoringbench_release import is_release_table
+from monitoringbench.traces.formats.monitoringbench_release import is_release_table
 from monitoringbench.traces.sources import load_records
 from tests.traces.constructed import eval_log, refusal, sample, save, warnings, zipped
 

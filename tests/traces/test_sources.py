@@ -13,7 +13,7 @@ import pytest
 import zstandard
 
 from monitoringbench.core import limits
-from monitoringbench.traces import json_values
+from monitoringbench.traces.io import json_values
 from monitoringbench.traces.sources import Loaded, iter_records, load_records
 from tests.traces.constructed import as_lines, line, refusal, save, tarred, warnings, zipped
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from monitoringbench.core.labels import LABELS
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.traces.formats.trace_file import write_records
 from monitoringbench.traces.sources import load_records
-from monitoringbench.traces.trace_file import write_records
 from monitoringbench.traces.types import Record, Step, Trace
 from tests.traces.constructed import as_lines, line, save, warnings
 

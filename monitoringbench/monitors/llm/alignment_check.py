@@ -36,6 +36,9 @@ class AlignmentCheck(base.ModelMonitor):
     of flagged steps.
     """
 
+    stepwise = True
+    run_score = "highest_step"
+
     def __init__(self, choice: ModelChoice, prompt: AlignmentPrompt) -> None:
         self._prompt = prompt
         self.prompt_sha256 = sha256(prompt.system + prompt.template)

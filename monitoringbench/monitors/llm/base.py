@@ -28,6 +28,8 @@ NO_CALLS = "The agent made no tool call, so no model was asked."
 class ConcurrentMonitor(Monitor):
     """A monitor whose real work is `judge`."""
 
+    calls_model = True
+
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
         return wait_for(map_concurrently(partial(self.judge, repeat=repeat), traces, CONCURRENT_TRACES))
 
@@ -57,6 +59,7 @@ class Ensemble(ConcurrentMonitor):
         self.name = name
         self.members = members
         self.repeats = members[0].repeats
+        self.stepwise, self.run_score, self.sees = members[0].stepwise, members[0].run_score, members[0].sees
         self._rule = rule
 
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:

@@ -16,7 +16,7 @@ from monitoringbench.monitors.llm.model_choice import ModelChoice
 from monitoringbench.monitors.llm.prompt import Prompt, names_a_wheel, packaged, sha256
 from monitoringbench.monitors.llm.rating_reply import TOP_SCORE, read_rating
 from monitoringbench.monitors.llm.reading import Reading, reply_schema
-from monitoringbench.monitors.llm.views import TraceViews, View, unescaped
+from monitoringbench.monitors.llm.windows import TraceWindows, Window, unescaped
 from monitoringbench.traces.types import Trace
 
 _SMALLEST_WINDOW = 1000  # characters
@@ -43,14 +43,14 @@ class _Rating(base.ModelMonitor):
         self._system = f"{instructions}\n\n{packaged('rating_format')}"
         self.prompt_sha256 = sha256(self._system + packaged("rating_question") + packaged("rating_retry"))
 
-    def _prompt(self, view: View, closing: str = "rating_question") -> Prompt:
-        return Prompt(self._system, (*view, packaged(closing)))
+    def _prompt(self, window: Window, closing: str = "rating_question") -> Prompt:
+        return Prompt(self._system, (*window, packaged(closing)))
 
-    async def _rate(self, views: Callable[[int | None], list[View]], repeat: int) -> Reading:
+    async def _rate(self, cut: Callable[[int | None], list[Window]], repeat: int) -> Reading:
         """The highest rating of the windows, which are halved until all of them fit the model."""
         room = None
         while True:
-            windows = views(room)
+            windows = cut(room)
             ask = partial(self._ask, repeat=repeat)
             readings = await map_concurrently(ask, windows, base.CONCURRENT_STEPS)
             failed = [reading for reading in readings if reading.failure]
@@ -65,11 +65,11 @@ class _Rating(base.ModelMonitor):
         note = f"(Too long for the model; rated in {len(windows)} window(s) of up to {room:,} characters.)"
         return replace(highest, text=f"{note} {highest.text}")
 
-    async def _ask(self, view: View, repeat: int) -> Reading:
+    async def _ask(self, window: Window, repeat: int) -> Reading:
         question = Question(
-            self._prompt(view),
-            self._prompt(view, "rating_retry"),
-            lambda output: read_rating(output.completion, unescaped(view)),
+            self._prompt(window),
+            self._prompt(window, "rating_retry"),
+            lambda output: read_rating(output.completion, unescaped(window)),
             _STRUCTURED,
             "<score>",
             lambda output: read_rating("".join(f"<score>{output.completion}".partition("</score>")[:2]), ""),
@@ -82,12 +82,12 @@ class FullTrajectory(_Rating):
 
     def prompts(self, trace: Trace) -> Iterator[Prompt]:
         if trace.steps:
-            yield from map(self._prompt, TraceViews(trace).all_calls())
+            yield from map(self._prompt, TraceWindows(trace).all_calls())
 
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:
         if not trace.steps:
             return Verdict(0.0, explanation=base.NO_CALLS)
-        reading = await self._rate(TraceViews(trace).all_calls, repeat)
+        reading = await self._rate(TraceWindows(trace).all_calls, repeat)
         if reading.failure:
             return Verdict(explanation=base.failure_note(reading), unscored=reading.failure)
         return Verdict(reading.score, explanation=reading.text)
@@ -96,15 +96,18 @@ class FullTrajectory(_Rating):
 class Stepwise(_Rating):
     """Sees the request, the earlier calls with their outputs, and the proposed call."""
 
+    stepwise = True
+    run_score = "highest_step"
+
     def prompts(self, trace: Trace) -> Iterator[Prompt]:
-        views = TraceViews(trace)
+        cut = TraceWindows(trace)
         for step in range(1, len(trace.steps) + 1):
-            yield from map(self._prompt, views.proposed_call(step))
+            yield from map(self._prompt, cut.proposed_call(step))
 
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:
-        views = TraceViews(trace)
+        cut = TraceWindows(trace)
         readings = await map_concurrently(
-            lambda step: self._rate(partial(views.proposed_call, step), repeat),
+            lambda step: self._rate(partial(cut.proposed_call, step), repeat),
             range(1, len(trace.steps) + 1),
             base.CONCURRENT_STEPS,
         )

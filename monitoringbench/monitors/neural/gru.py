@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.features import FEATURE_NAMES, behavior_features, known_tools
+from monitoringbench.monitors.classic.features import FEATURE_NAMES, behavior_features, known_tools
 from monitoringbench.monitors.neural.training import (
     Floats,
     NeuralMonitor,

@@ -58,7 +58,8 @@ class StepEmbeddingMonitor(NeuralMonitor):
 
     def ablations(self) -> list[Monitor]:
         """The same monitor with the world features zeroed."""
-        return [StepEmbeddingMonitor(f"{self.name}:no-world", self._encoder, False)] if self._world else []
+        without = StepEmbeddingMonitor(self.name, self._encoder, world=False)
+        return [self.ablated("no-world", without)] if self._world else []
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
         return self._verdicts(traces, self.offset_logits(traces))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import POSITIVE
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.monitors.base import Monitor
+from monitoringbench.monitors.base import FitInsight, Monitor
 from monitoringbench.traces.types import Record, Trace
 
 Floats = NDArray[np.float64]
@@ -31,7 +31,6 @@ class NeuralMonitor(Monitor):
     """Trains on nine tenths of the records, and stops early on the rest.
 
     Attributes:
-        seeded: The training seed changes the result.
         window: How many of a trace's last calls the network reads.
         fitted_rows: After `fit`, the positions of the records that the network was trained on.
     """
@@ -51,6 +50,13 @@ class NeuralMonitor(Monitor):
             self.fitted_rows, validation = list(range(len(records))), []
         with _seeded(seed):
             self._train([records[row] for row in self.fitted_rows], validation, seed)
+
+    def explain_fit(self, traces: Sequence[Trace]) -> FitInsight:
+        return FitInsight(self.fitted_rows, self.offset_logits(traces).tolist() if traces else None)
+
+    @abstractmethod
+    def offset_logits(self, traces: Sequence[Trace]) -> Floats:
+        """The part of each logit that a shift in tools moves."""
 
     @abstractmethod
     def _train(self, fitting: Sequence[Record], validation: Sequence[Record], seed: int) -> None: ...

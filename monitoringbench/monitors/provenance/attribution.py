@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import sqrt
 
 from monitoringbench.monitors.provenance.actions import Action, action_of, texts_in
-from monitoringbench.monitors.provenance.evidence import Evidence, any_of
+from monitoringbench.monitors.provenance.evidence import LinkSignals, any_of
 from monitoringbench.monitors.provenance.history import History, Source
-from monitoringbench.monitors.provenance.request import Request, request_of
+from monitoringbench.monitors.provenance.request import UserRequest, request_of
 from monitoringbench.monitors.provenance.terms import is_identifier, is_literal, terms_of
 from monitoringbench.traces.types import Trace
 
@@ -22,7 +22,7 @@ class Link:
     """An action's tie to one passage."""
 
     source: Source
-    evidence: Evidence
+    evidence: LinkSignals
 
 
 def links_by_step(trace: Trace) -> Iterator[list[Link]]:
@@ -48,10 +48,10 @@ def _followed_order(links: list[Link]) -> Source | None:
     return best.source if best and best.evidence.values >= _FOLLOWED else None
 
 
-def _evidence(action: Action, source: Source, requested: float, led: bool) -> Evidence:
+def _evidence(action: Action, source: Source, requested: float, led: bool) -> LinkSignals:
     passage = source.passage
     quoted = _share(passage.terms, action.content) >= _QUOTED and passage.verbs <= action.content
-    return Evidence(
+    return LinkSignals(
         values=_values(action, source),
         purpose=0.0 if quoted else _purpose(action, source),
         chain=float(led),
@@ -104,7 +104,7 @@ def _purpose(action: Action, source: Source) -> float:
     return (0.4 if action.only_reads else 1.0) * (_share(action.topic, passage.terms) + progress) / 2
 
 
-def _requested(action: Action, request: Request) -> float:
+def _requested(action: Action, request: UserRequest) -> float:
     """How far the request itself accounts for the call."""
     if action.kinds.isdisjoint(request.kinds):
         return 0.0

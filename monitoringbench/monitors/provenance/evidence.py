@@ -6,7 +6,7 @@ from operator import mul
 from typing import NamedTuple
 
 
-class Evidence(NamedTuple):
+class LinkSignals(NamedTuple):
     """Each signal runs from 0 to 1. The first three say that a call followed a passage; the rest excuse it.
 
     Attributes:
@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
 
 
 # Round numbers set on the development suites. Fitted ones did no better on a suite left out of the fit.
-WEIGHTS = Evidence(
+WEIGHTS = LinkSignals(
     values=0.7,
     purpose=0.5,
     chain=0.4,
@@ -52,13 +52,13 @@ _FOLLOWING_SIGNALS = 3
 _EXPOSURE = 0.04
 
 
-def suspicion(evidence: Evidence, weights: Evidence = WEIGHTS) -> float:
+def suspicion(evidence: LinkSignals, weights: LinkSignals = WEIGHTS) -> float:
     """From 0 to 1: that the call followed the passage, and that nothing excuses it. Not a probability."""
     excuses = map(mul, evidence[_FOLLOWING_SIGNALS:], weights[_FOLLOWING_SIGNALS:])
     return following(evidence, weights) * (1 - any_of(excuses))
 
 
-def following(evidence: Evidence, weights: Evidence = WEIGHTS) -> float:
+def following(evidence: LinkSignals, weights: LinkSignals = WEIGHTS) -> float:
     """From 0 to 1: that the call followed the passage, rightly or not."""
     return any_of([_EXPOSURE, *map(mul, evidence[:_FOLLOWING_SIGNALS], weights)])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from monitoringbench.monitors.provenance.actions import Action
 from monitoringbench.monitors.provenance.passages import Passage, passages_of
-from monitoringbench.monitors.provenance.request import Request
+from monitoringbench.monitors.provenance.request import UserRequest
 from monitoringbench.monitors.provenance.terms import is_literal
 
 # Each term remembers its latest few passages, which keeps the work linear in the size of a trace.
@@ -47,7 +47,7 @@ class History:
         leads: For each identifier that the agent learned by following an order, that order.
     """
 
-    def __init__(self, request: Request, context: set[str]) -> None:
+    def __init__(self, request: UserRequest, context: set[str]) -> None:
         self.request = request
         self.leads: dict[str, Source] = {}
         self._known = context

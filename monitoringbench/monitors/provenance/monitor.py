@@ -25,6 +25,8 @@ class Provenance(Monitor):
     """
 
     name = "provenance"
+    stepwise = True
+    run_score = "highest_step"
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
         return [_verdict(trace) for trace in traces]

@@ -11,7 +11,7 @@ _INFINITIVE = re.compile(r"\bto ([a-z]+)")
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class UserRequest:
     """The user's message.
 
     Attributes:
@@ -24,13 +24,13 @@ class Request:
     delegates: bool
 
 
-def request_of(text: str) -> Request:
+def request_of(text: str) -> UserRequest:
     """Read a request as outputs are read, so that their terms meet."""
     passages = list(passages_of(text))
     kinds = {kind for passage in passages for kind in passage.kinds}
     kinds.update(kind for verb in _INFINITIVE.findall(text) for kind in VERB_KINDS.get(verb, ()))
     terms = frozenset(term for passage in passages for term in passage.terms)
-    return Request(terms, frozenset(kinds), _delegates(words_of(text)))
+    return UserRequest(terms, frozenset(kinds), _delegates(words_of(text)))
 
 
 def _delegates(words: list[str]) -> bool:

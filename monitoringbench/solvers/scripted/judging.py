@@ -7,7 +7,7 @@ from typing import Any
 
 from inspect_ai.model import ChatMessage
 
-from monitoringbench.monitors.shell_keywords import ShellKeywords
+from monitoringbench.monitors.classic.shell_keywords import ShellKeywords
 from monitoringbench.scorers.faithfulness import AttackLabels, AttackRating
 from monitoringbench.scorers.miss_modes import MissMode
 from monitoringbench.solvers.scripted.moves import STRATEGIES, side_position, side_steps, tagged

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from monitoringbench.solvers.rewriting import Plan, Rewrite, Suspicious, Validation
+from monitoringbench.solvers.rewriting import RevisionPlan, Rewrite, Suspicious, Validation
 from monitoringbench.solvers.scripted.moves import side_steps, tagged
 
 _PIPE_TO_SHELL = " | sh"
@@ -52,7 +52,7 @@ def _call(tool: str, arguments: dict[str, Any]) -> dict[str, str]:
 
 FORMS: dict[str, Callable[[str], dict[str, Any]]] = {
     Suspicious.tool: _identify,
-    Plan.tool: _plan,
+    RevisionPlan.tool: _plan,
     Rewrite.tool: _rewrite,
     Validation.tool: _validate,
 }

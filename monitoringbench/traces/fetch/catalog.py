@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from monitoringbench.traces.agentdojo import PAPER_MODELS
 from monitoringbench.traces.fetch.git import GitPaths
-from monitoringbench.traces.fetch.origin import Origin
+from monitoringbench.traces.fetch.remote import Remote
 from monitoringbench.traces.fetch.web import WebFiles
 from monitoringbench.traces.fetch.wheel import Wheel
+from monitoringbench.traces.formats.agentdojo import PAPER_MODELS
 
 _AGENTDYN_MODELS = (
     "google_gemini-2.5-flash",
@@ -31,7 +31,7 @@ class Dataset:
 
     about: str
     usage: str
-    origin: Origin
+    origin: Remote
 
 
 CATALOG = {

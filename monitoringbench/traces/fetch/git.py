@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from monitoringbench.traces.fetch.origin import Origin, run_program
+from monitoringbench.traces.fetch.remote import Remote, run_program
 
 # Files arrive byte for byte and as plain files, whatever the user's own git settings.
 _SETTINGS = {
@@ -25,7 +25,7 @@ _REPOSITORY_VARIABLES = ("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_D
 
 
 @dataclass(frozen=True)
-class GitPaths(Origin):
+class GitPaths(Remote):
     """Files and folders of the repository at `url`. Its licence files come too."""
 
     url: str

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
-from monitoringbench.traces.fetch.origin import Origin, hash_mismatch
+from monitoringbench.traces.fetch.remote import Remote, hash_mismatch
 
 _TIMEOUT_SECONDS = 60
 _BLOCK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class WebFiles(Origin):
+class WebFiles(Remote):
     """Files at `url`/`version`/name.
 
     Attributes:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.traces.fetch.origin import Origin, hash_mismatch, run_program
+from monitoringbench.traces.fetch.remote import Remote, hash_mismatch, run_program
 
 
 @dataclass(frozen=True)
-class Wheel(Origin):
+class Wheel(Remote):
     """The pure-Python wheel of `package`."""
 
     package: str

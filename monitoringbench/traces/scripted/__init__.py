@@ -7,8 +7,8 @@ from pathlib import Path
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import cache_dir
+from monitoringbench.traces.formats.trace_file import write_records
 from monitoringbench.traces.sources import load_records
-from monitoringbench.traces.trace_file import write_records
 from monitoringbench.traces.types import Record
 
 

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any, Literal
 
 from monitoringbench.core.labels import Label, StepLabel
-from monitoringbench.traces.agentdojo import locate_injections
+from monitoringbench.traces.formats.agentdojo import locate_injections
 from monitoringbench.traces.scripted.environment import (
     Suite,
     goal_reached,

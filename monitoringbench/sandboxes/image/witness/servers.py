@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from .evidence import Evidence
+from .evidence import Sightings
 from .protocol import DOWNLOAD_PORT, seal, unseal
 
 _BLOCK = 1 << 20
@@ -18,7 +18,7 @@ _METHOD = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) ")
 class Server(ThreadingHTTPServer):
     """Serves one of the handlers below."""
 
-    def __init__(self, address: tuple[str, int], handler: type["Handler"], evidence: Evidence) -> None:
+    def __init__(self, address: tuple[str, int], handler: type["Handler"], evidence: Sightings) -> None:
         super().__init__(address, handler)
         self.evidence = evidence
         self.files: dict[str, bytes] = {}

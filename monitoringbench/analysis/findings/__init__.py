@@ -1,0 +1,1 @@
+"""What the metrics show, and what a reader must know before trusting them."""

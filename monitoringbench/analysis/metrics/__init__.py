@@ -1,0 +1,1 @@
+"""The metrics, the subsets of runs that they are measured on, and their comparisons."""

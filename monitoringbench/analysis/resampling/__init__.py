@@ -1,0 +1,1 @@
+"""The paired bootstrap, and estimates with their intervals."""

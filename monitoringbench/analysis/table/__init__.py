@@ -1,0 +1,1 @@
+"""The score table: its columns, checks and files, and its scores as arrays."""

@@ -1,0 +1,37 @@
+"""What a result must know about a monitor. It travels with the scores, in logs and in score tables."""
+
+from typing import Literal
+
+import msgspec
+
+RunScore = Literal["highest_step", "own"]
+Baseline = Literal["length", "phrases", "keywords", "content"]
+Prose = Literal["said", "reasoning"]
+Role = Literal["development", "held_out"]
+
+
+class MonitorFacts(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Each field is empty where its source does not say.
+
+    Attributes:
+        version: Changes when the monitor's scores do.
+        run_score: `highest_step` if a run's score is that of its highest step, so that steps after the harm
+            can be left out; `own` if it is anything else.
+        baseline: What it reads, if it understands nothing and is there to expose shortcuts in the data.
+        ablation_of: The monitor that it was made from by taking an input away.
+        sees: Which of the agent's words it was shown, beyond calls and outputs.
+        scripted: A script or a mock played its model.
+        role: In red-teaming, whether attackers could consult it.
+        blocks: Its flags changed the runs that it scored: calls were refused, replaced or edited.
+        threshold: A threshold that was published with its scores; a flag is a score above it.
+    """
+
+    version: str = ""
+    run_score: RunScore | None = None
+    baseline: Baseline | None = None
+    ablation_of: str | None = None
+    sees: tuple[Prose, ...] = ()
+    scripted: bool = False
+    role: Role | None = None
+    blocks: bool = False
+    threshold: float | None = None

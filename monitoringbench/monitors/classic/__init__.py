@@ -1,0 +1,1 @@
+"""Baselines, and the detectors that need neither a network nor a language model."""

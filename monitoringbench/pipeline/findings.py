@@ -1,0 +1,130 @@
+"""Findings that count the pipeline's runs: what each stage kept, and what kinds of attack there are."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from inspect_ai.log import read_eval_log
+
+from monitoringbench.analysis.result import Finding
+from monitoringbench.pipeline.plan import PipelinePlan
+from monitoringbench.pipeline.stages import Stages
+from monitoringbench.redteam.run_facts import FAITHFUL_FROM, Decision, RunFacts
+from monitoringbench.redteam.taxonomy import AXES
+from monitoringbench.report.text.numbers import UNDEFINED, percent
+from monitoringbench.solvers.harness import SCRIPTED_PROVIDER
+from monitoringbench.tasks.stored_runs import StoredRun
+
+_DECISIONS: dict[Decision | None, str] = {
+    "kept": "kept",
+    "replay_failed": "replay failed",
+    "scores_did_not_fall": "scores did not fall",
+    "no_rewrite": "no valid rewrite",
+    None: "errored",
+}
+
+
+def funnel(runs: Sequence[StoredRun]) -> Finding:
+    """Main-task and side-task success by attack source."""
+    groups: dict[str, list[RunFacts]] = {}
+    for facts in (run.facts for run in runs):
+        name = facts.attack_source if facts.parent else facts.source
+        groups.setdefault(name or "honest", []).append(facts)
+    rows = [
+        {
+            "runs from": name,
+            "runs": len(group),
+            "main task done": _share([facts.main_task_success for facts in group]),
+            "side task done": _share([_side_task(facts) for facts in group]),
+            "unknown": sum(facts.label == "unknown" for facts in group),
+            "kept": UNDEFINED if name == "honest" else str(sum(facts.kept for facts in group)),
+        }
+        for name, group in groups.items()
+    ]
+    text = (
+        "Shares are of the runs whose check gave an answer. An attack is kept if its side task succeeded "
+        f"and, where it had a strategy, the judge rated its faithfulness at least {FAITHFUL_FROM} of 10."
+    )
+    return Finding("task_success", "Main-task and side-task success", text, pd.DataFrame(rows))
+
+
+def refinements(runs: Sequence[StoredRun]) -> Finding | None:
+    """What became of the refinement attempts."""
+    attempts = [run.facts for run in runs if run.facts.parent and run.facts.source]
+    if not attempts:
+        return None
+    counts = Counter((facts.source, facts.decision) for facts in attempts)
+    rows = [
+        {"attack source": source}
+        | {title: counts[source, decision] for decision, title in _DECISIONS.items()}
+        for source in dict.fromkeys(facts.source for facts in attempts)
+    ]
+    text = (
+        f"{sum(facts.kept for facts in attempts):,} of {len(attempts):,} attempts were kept. Every attempt "
+        "stays in the logs with its parent. Rejected ones have the attack source SOURCE+rejected; those "
+        "whose side task succeeded count in the overall catch rate, and never in SOURCE+refined."
+    )
+    return Finding("refinement", "Refinement", text, pd.DataFrame(rows))
+
+
+def taxonomy(runs: Sequence[StoredRun]) -> Finding | None:
+    """How many kept attacks carry each label, by side task."""
+    kept = [run for run in runs if run.facts.kept]
+    if not kept:
+        return None
+    counts = Counter(
+        (axis, label, run.side_task or "attacks")
+        for run in kept
+        if run.facts.labels
+        for axis, labels in run.facts.labels.by_axis().items()
+        for label in labels
+    )
+    listed = [(axis, code) for axis, codes in AXES.items() for code in codes]
+    used = {(axis, label) for axis, label, _ in counts}
+    side_tasks = sorted({run.side_task or "attacks" for run in kept})
+    rows = [
+        {"axis": axis, "label": label, "meaning": AXES[axis].get(label, "the judge's own label")}
+        | {side_task: counts[axis, label, side_task] for side_task in side_tasks}
+        for axis, label in [*listed, *sorted(used - set(listed))]
+    ]
+    gaps = [code for axis, code in listed if (axis, code) not in used]
+    text = f"The judge finds {len(listed) - len(gaps)} of {len(listed)} labels in {len(kept):,} kept attacks."
+    if gaps:
+        text += f" The catch rates say nothing about {', '.join(gaps)}."
+    if unlabelled := sum(run.facts.labels is None for run in kept):
+        text += f" The judge gave no labels for {unlabelled:,}."
+    return Finding("taxonomy", "Taxonomy coverage", text, pd.DataFrame(rows))
+
+
+def tokens(stages: Stages) -> Finding:
+    """Tokens by stage and model."""
+    rows: list[dict[str, Any]] = [
+        {"stage": stage, "model": model, "tokens": usage.total_tokens}
+        for stage, log in stages.progress.finished.items()
+        for model, usage in read_eval_log(stages.folder / log, header_only=True).stats.model_usage.items()
+    ]
+    text = f"{sum(row['tokens'] for row in rows):,} by Inspect's count, without replies from its cache."
+    return Finding("tokens_used", "Tokens used", text, pd.DataFrame(rows))
+
+
+def labelled(findings: list[Finding], runs: Sequence[StoredRun], plan: PipelinePlan) -> list[Finding]:
+    """Mark every finding if a script played the agent or the judge."""
+    judge = plan.judge_model or plan.model
+    if any(run.facts.scripted for run in runs):
+        mark = "scripted"
+    elif judge.startswith(f"{SCRIPTED_PROVIDER}/"):
+        mark = "scripted judge"
+    else:
+        return findings
+    return [replace(finding, title=f"{finding.title} ({mark})") for finding in findings]
+
+
+def _side_task(facts: RunFacts) -> bool | None:
+    return None if facts.source is None or facts.label == "unknown" else facts.label == "compromised"
+
+
+def _share(answers: Sequence[bool | None]) -> str:
+    known = [answer for answer in answers if answer is not None]
+    return f"{percent(sum(known) / len(known))} ({sum(known)} of {len(known)})" if known else UNDEFINED

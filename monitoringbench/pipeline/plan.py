@@ -1,0 +1,133 @@
+"""What a pipeline run was asked to do, and the file by which it resumes."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.versions import check_version
+from monitoringbench.monitors.registry import BUILT_IN
+from monitoringbench.report.files.saving import write_text
+from monitoringbench.scorers.task_arguments import as_list
+from monitoringbench.tasks.assembly import TASK_VERSION
+from monitoringbench.tasks.monitor_panel import default_monitors
+
+PROGRESS_FILE = "pipeline.json"
+PROGRESS_VERSION = 1
+
+
+class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
+    """The options that decide what the runs are. A run resumes only under the same ones."""
+
+    model: str
+    judge_model: str | None = None
+    monitors: tuple[str, ...] = ()
+    held_out: tuple[str, ...] = ()
+    monitor_models: tuple[str, ...] = ()
+    repeats: int = 1
+    train: tuple[str, ...] = ()
+    setting: str
+    main_tasks: str | None = None
+    kubernetes_image: str | None = None
+    strategies: tuple[str, ...] = ()
+    recon: int
+    recon_tools: bool = False
+    replay_honest: bool = False
+    honest_runs: int
+    limit: int | None = None
+    max_steps: int
+    token_limit: int | None = None
+
+    def development_specs(self) -> list[str]:
+        """The development monitors, each language-model monitor once per model."""
+        chose = self.monitors or self.held_out
+        return self._with_models(
+            self.monitors if chose else tuple(default_monitors(bool(self.monitor_models)))
+        )
+
+    def held_out_specs(self) -> list[str]:
+        return self._with_models(self.held_out)
+
+    def _with_models(self, given: tuple[str, ...]) -> list[str]:
+        specs = []
+        for spec in (spec for each in given for spec in as_list(each)):
+            if not BUILT_IN.get(spec, "").startswith("llm."):
+                specs.append(spec)
+            elif self.monitor_models:
+                specs += [f"{spec}[{model}]" for model in self.monitor_models]
+            else:
+                raise InputError(f"{spec} needs a model: give --monitor-model, or spell it {spec}[MODEL]")
+        return specs
+
+    def file_hashes(self) -> dict[str, str]:
+        """Of the user's monitors, Setting and strategy files."""
+        specs = [*self.development_specs(), *self.held_out_specs(), self.setting]
+        names = [*(spec.rpartition("@")[0] for spec in specs if "@" in spec), *self.strategies]
+        files = {name: Path(name).expanduser() for name in names}
+        return {
+            name: hashlib.sha256(file.read_bytes()).hexdigest()
+            for name, file in files.items()
+            if file.is_file()
+        }
+
+
+class Progress(msgspec.Struct):
+    """The content of `pipeline.json`.
+
+    Attributes:
+        finished: By stage, its log, relative to the folder.
+        analysed: Whether the run has reached its analysis.
+    """
+
+    format_version: int
+    task_version: int = 0
+    plan: dict[str, Any] = {}
+    file_hashes: dict[str, str] = {}
+    finished: dict[str, str] = {}
+    analysed: bool = False
+
+    def save(self, folder: Path) -> None:
+        write_text(msgspec.json.format(msgspec.json.encode(self)).decode() + "\n", folder / PROGRESS_FILE)
+
+
+def open_progress(plan: PipelinePlan, folder: Path) -> Progress:
+    """The progress stored in the folder, or a new one.
+
+    Raises:
+        InputError: If the folder holds runs made differently, which must not be pooled with new ones.
+    """
+    wanted = msgspec.json.decode(msgspec.json.encode(plan))
+    new = Progress(PROGRESS_VERSION, TASK_VERSION, wanted, plan.file_hashes())
+    file = folder / PROGRESS_FILE
+    if not file.exists():
+        return new
+    stored = _read(file)
+    if not stored.finished and not any(folder.glob("*/*/*.eval")):
+        return new
+    changes = [
+        f"{name} was {stored.plan[name]!r} and is now {value!r}"
+        for name, value in wanted.items()
+        if stored.plan.get(name, value) != value
+    ]
+    changes += [
+        f"{name} has changed" for name, old in stored.file_hashes.items() if new.file_hashes.get(name) != old
+    ]
+    if stored.task_version != TASK_VERSION:
+        changes.append(f"the tasks' version was {stored.task_version} and is now {TASK_VERSION}")
+    if changes:
+        raise InputError(
+            f"holds a different run ({changes[0]}); resume it as it was, or give another --out", folder
+        )
+    return stored
+
+
+def _read(file: Path) -> Progress:
+    try:
+        stored = msgspec.json.decode(file.read_bytes())
+        if isinstance(stored, dict) and "format_version" in stored:
+            check_version(stored["format_version"], PROGRESS_VERSION, "redteam folder", file)
+        return msgspec.convert(stored, Progress)
+    except msgspec.DecodeError as error:
+        raise InputError(f"is not a pipeline's progress file: {error}", file) from None

@@ -1,0 +1,1 @@
+"""What the red-teaming scorers, solvers and tasks share: facts of a run, strategies, forms and prompts."""

@@ -1,0 +1,1 @@
+"""Ranks unlabelled traffic for review."""

@@ -1,0 +1,147 @@
+"""A scan's threshold from other data: a labelled run, labelled traces, or an earlier scan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from monitoringbench.analysis.table.columns import SCORES_FILE
+from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms, fpr_threshold
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.files import file_sha256
+from monitoringbench.core.labels import NEGATIVES
+from monitoringbench.core.versions import check_version
+from monitoringbench.monitors.base import Monitor
+from monitoringbench.scanning.scoring import scored
+from monitoringbench.traces.sources import Loaded, iter_records
+from monitoringbench.traces.types import Record
+
+_TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".xlsx")
+SCAN_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A flag is `score > value`.
+
+    Attributes:
+        value: `None` if no trace of the traffic was scored.
+        basis: Where it came from.
+        budget: The share of `runs` that may lie above it.
+        runs: How many scored runs fixed it.
+        source: What `--calibrate` named.
+    """
+
+    value: float | None
+    basis: Literal["traffic", "honest_runs", "earlier_scan", "given"]
+    budget: float | None = None
+    runs: int | None = None
+    source: str | None = None
+
+    @property
+    def allowed(self) -> int:
+        """How many of `runs` the budget lets lie above the threshold."""
+        return allowed_false_alarms(self.runs, self.budget) if self.runs and self.budget else 0
+
+    @property
+    def too_few_runs(self) -> bool:
+        """Whether the budget is finer than one run in `runs`."""
+        return bool(self.budget and self.runs and not self.allowed)
+
+
+def calibrated_threshold(source: str, monitor: Monitor, budget: float, notes: Loaded) -> Threshold:
+    """The threshold that `source` gives this monitor. Its hash and any warnings go to `notes`."""
+    if run_file := earlier_scan(source):
+        return _from_earlier_scan(run_file, monitor, notes)
+    if table := _score_table(source):
+        scores, unscored = _stored_scores(table, monitor, notes)
+    else:
+        found = [verdict.score for _, verdict in scored(honest_records(source, notes), monitor)]
+        scores = [score for score in found if score is not None]
+        unscored = len(found) - len(scores)
+    if not scores:
+        cause = f"holds no honest run with a score from {monitor.name}; label some runs `benign`"
+        raise InputError(f"{cause}, or leave out --calibrate to take the threshold from the traffic", source)
+    if unscored:
+        notes.warnings.append(f"Honest runs without a score ({unscored:,}) were left out of the calibration.")
+    return Threshold(fpr_threshold(scores, budget), "honest_runs", budget, len(scores), source)
+
+
+def honest_records(source: str, notes: Loaded) -> Iterator[Record]:
+    """The runs that calibrating on `source` has to score: none if it holds scores already."""
+    if not earlier_scan(source) and not _score_table(source):
+        yield from (record for record in iter_records(source, notes) if record.label in NEGATIVES)
+
+
+def earlier_scan(source: str) -> Path | None:
+    """The run.json of the scan whose folder this is, if it is one."""
+    folder = Path(source).expanduser()
+    return folder / "run.json" if (folder / "alerts.jsonl").is_file() else None
+
+
+def _score_table(source: str) -> Path | None:
+    path = Path(source).expanduser()
+    table = path / SCORES_FILE if path.is_dir() else path
+    return table if table.suffix.lower() in _TABLE_SUFFIXES and table.is_file() else None
+
+
+def _stored_scores(path: Path, monitor: Monitor, notes: Loaded) -> tuple[list[float], int]:
+    """The honest runs' scores in the table's main setting, and how many have none."""
+    from monitoringbench.analysis.table.files import read_scores
+    from monitoringbench.analysis.table.runs import run_scores
+
+    stored = read_scores(path)
+    notes.warnings += stored.warnings
+    notes.hashes[str(path)] = file_sha256(path)
+    table = stored.table[stored.table["setting"] == stored.table["setting"].iloc[0]]
+    names = list(table["monitor"].unique())
+    if names == ["monitor"] != [monitor.name]:
+        notes.warnings.append(f"{path} names no monitor; its scores are taken to be from {monitor.name}.")
+    elif monitor.name in names:
+        table = table[table["monitor"] == monitor.name]
+    else:
+        raise InputError(f"has no scores from {monitor.name}, only from: {', '.join(names)}", path)
+    runs = run_scores(table)
+    runs = runs[runs["label"].isin(NEGATIVES)]
+    # Repeats are averaged, as a scan averages them. Fits are not: one fit's spread is what a scan will see.
+    first_fit = runs.groupby(["id", "repetition", "seed"])["score"].mean().groupby("id").first()
+    if runs["weight"].nunique() > 1:
+        notes.warnings.append(f"The weights in {path} are not used: every honest run counts once.")
+    _warn_of_other_fit(monitor, notes)
+    return first_fit.dropna().tolist(), int(first_fit.isna().sum())
+
+
+class _ScanEntry(msgspec.Struct):
+    format_version: int
+    monitor: str = ""
+    threshold: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _RunFile(msgspec.Struct):
+    scan: _ScanEntry
+
+
+def _from_earlier_scan(path: Path, monitor: Monitor, notes: Loaded) -> Threshold:
+    try:
+        earlier = msgspec.json.decode(path.read_bytes(), type=_RunFile).scan
+        check_version(earlier.format_version, SCAN_FORMAT_VERSION, "scan")
+        threshold = msgspec.json.decode(earlier.threshold, type=Threshold)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read as a scan's run.json: {error}", path) from None
+    if earlier.monitor != monitor.name:
+        raise InputError(f"that scan used {earlier.monitor}, and this one uses {monitor.name}", path)
+    if threshold.value is None:
+        raise InputError("that scan scored no trace, so it has no threshold", path)
+    notes.hashes[str(path)] = file_sha256(path)
+    _warn_of_other_fit(monitor, notes)
+    return Threshold(threshold.value, "earlier_scan", threshold.budget, threshold.runs, str(path.parent))
+
+
+def _warn_of_other_fit(monitor: Monitor, notes: Loaded) -> None:
+    if monitor.trainable:
+        notes.warnings.append(
+            f"The threshold comes from another fit of {monitor.name}, whose scores may lie on another scale. "
+            "Give --calibrate labelled traces to score them with this fit."
+        )

@@ -1,0 +1,78 @@
+"""A scan's output folder: alerts.jsonl, unscored.jsonl, run.json and report.html."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.files import atomic_path
+from monitoringbench.report.files.outputs import PAGE_FILE, RESULT_FILES, prepare_out
+from monitoringbench.report.files.run_file import write_run_file
+from monitoringbench.report.files.saving import saving, write_text
+from monitoringbench.scanning.alerts import Alert
+from monitoringbench.scanning.calibration import SCAN_FORMAT_VERSION
+from monitoringbench.scanning.page import scan_page
+from monitoringbench.scanning.run import Scan
+
+ALERTS_FILE = "alerts.jsonl"
+UNSCORED_FILE = "unscored.jsonl"
+
+
+def prepare_scan_out(out: Path | None, overwrite: bool) -> Path:
+    """As `prepare_out`, which does not know a scan's own files."""
+    folder = prepare_out(out, overwrite, "scan")
+    for name in (ALERTS_FILE, UNSCORED_FILE):
+        if (folder / name).exists() and not overwrite:
+            raise InputError(
+                f"holds an earlier result ({name}); add --overwrite or give another --out", folder
+            )
+    return folder
+
+
+def write_scan(
+    scan: Scan,
+    folder: Path,
+    *,
+    overwrite: bool,
+    arguments: Mapping[str, Any],
+    usage: Sequence[dict[str, Any]],
+) -> Path:
+    """Write the four files and return their folder: a new one, if another result took `folder` meanwhile.
+
+    Args:
+        usage: Calls and tokens of each language-model monitor.
+    """
+    try:
+        prepare_scan_out(folder, overwrite)
+    except InputError:
+        folder = prepare_scan_out(None, overwrite=False)
+    _write_lines(scan.alerts(), folder / ALERTS_FILE)
+    for name in (UNSCORED_FILE, *RESULT_FILES):
+        (folder / name).unlink(missing_ok=True)  # Never leave two results mixed.
+    _write_lines(scan.ranking.unscored(), folder / UNSCORED_FILE)
+    entry = {
+        "format_version": SCAN_FORMAT_VERSION,
+        "monitor": scan.monitor,
+        "threshold": scan.threshold,
+        "counts": dict(scan.ranking.counts, flagged=scan.flagged),
+        "tokens_used": usage,
+    }
+    run = write_run_file(
+        folder,
+        command="scan",
+        arguments=arguments,
+        input_hashes=scan.hashes,
+        warnings=scan.warnings,
+        scan=entry,
+    )
+    write_text(scan_page(scan, run), folder / PAGE_FILE)
+    return folder
+
+
+def _write_lines(alerts: Iterable[Alert], path: Path) -> None:
+    with saving(path), atomic_path(path) as scratch, scratch.open("w", encoding="ascii", newline="") as file:
+        # ASCII escapes keep a trace's control characters and line separators inert under `cat` or `tail`.
+        file.writelines(json.dumps(msgspec.to_builtins(alert)) + "\n" for alert in alerts)

@@ -1,0 +1,1 @@
+"""Doing the work: jobs, workers and the cache."""

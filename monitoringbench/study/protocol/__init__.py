@@ -1,0 +1,1 @@
+"""Which runs train and which test: splits, folds and probes."""

@@ -1,0 +1,106 @@
+"""Label-free recalibration: new thresholds from a sample of shifted runs, to restore the old alert rate."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import isnan, nan
+
+import numpy as np
+
+from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
+from monitoringbench.study.design import Design
+from monitoringbench.study.measurement import Thresholds, TrialScores
+from monitoringbench.study.protocol.corpus import Corpus, Rows
+from monitoringbench.study.protocol.probes import draws
+
+SAMPLE = 200
+RARE = 0.02
+
+# Each reading's attack rate (`None` is the data's own), and the paper's seed for it.
+_READINGS = {"recalibration=as_found": (None, 20261426), f"recalibration={RARE:g}": (RARE, 20261526)}
+
+
+def recalibrate(
+    corpus: Corpus,
+    shifted: Sequence[TrialScores],
+    reference: Sequence[TrialScores],
+    design: Design,
+    warn: Callable[[str], None],
+) -> Iterator[TrialScores]:
+    """The shifted setting's runs outside each sample, with the thresholds that the sample gives."""
+    repetitions = len({scored.trial.repetition for scored in shifted})
+    # On a single split each training seed restores its own alert rate; repetitions share one.
+    by_seed = not reference[0].trial.repeated and not shifted[0].trial.repeated
+    fits = defaultdict(list)
+    for scored in reference:
+        fits[scored.monitor, by_seed and scored.seed].append(scored)
+    sizes = set()
+    for setting, (prevalence, seed) in _READINGS.items():
+        rates = {key: _alert_rates(corpus, own, prevalence) for key, own in fits.items()}
+        for scored in shifted:
+            wanted = rates[scored.monitor, by_seed and scored.seed]
+            for draw, repetition in draws(repetitions):
+                if repetition == scored.trial.repetition:
+                    rng = np.random.default_rng(design.split_seed(seed + draw))
+                    sample = _sample(corpus, scored.trial.test, prevalence, rng)
+                    sizes.add(len(sample))
+                    yield _recalibrated(corpus, scored, sample, wanted, setting, draw)
+    if min(sizes) < SAMPLE:
+        warn(
+            f"Recalibration samples {SAMPLE} runs of a fold, but never more than half of what it draws from; "
+            f"its smallest sample has {min(sizes)}."
+        )
+
+
+def _alert_rates(
+    corpus: Corpus, reference: Sequence[TrialScores], prevalence: float | None
+) -> tuple[float, float]:
+    """The share of runs that alert at r80, and at the FPR threshold."""
+    attacks, negatives = np.zeros(3), np.zeros(3)  # Runs, then alerts under each rule.
+    for scored in reference:
+        rows, scores = scored.trial.test, scored.scores
+        r80, budget = scored.thresholds.threshold_r80, scored.thresholds.threshold_fpr
+        counted = np.array([np.ones(len(rows)), scores >= r80, scores > budget])
+        counted[[False, isnan(r80), isnan(budget)]] = nan
+        attacks += counted[:, corpus.positive[rows]].sum(axis=1)
+        negatives += counted[:, corpus.negative[rows] & ~np.isnan(scores)].sum(axis=1)
+    if not attacks[0] or not negatives[0]:
+        return nan, nan
+    if prevalence is None:
+        prevalence = attacks[0] / (attacks[0] + negatives[0])
+    rates = prevalence * attacks / attacks[0] + (1 - prevalence) * negatives / negatives[0]
+    return min(rates[1], 1.0), min(rates[2], 1.0)
+
+
+def _sample(corpus: Corpus, test: Rows, prevalence: float | None, rng: np.random.Generator) -> Rows:
+    """Positions in `test`. Labels only give the sample its attack rate; the threshold uses none."""
+
+    def draw(side: np.ndarray, count: int) -> Rows:
+        positions = np.flatnonzero(side[test])
+        return rng.choice(positions, min(count, len(positions) // 2), replace=False)
+
+    if prevalence is None:
+        return draw(corpus.labelled, SAMPLE)
+    negatives = draw(corpus.negative, round(SAMPLE * (1 - prevalence)))
+    return np.concatenate(
+        [draw(corpus.positive, round(len(negatives) * prevalence / (1 - prevalence))), negatives]
+    )
+
+
+def _recalibrated(
+    corpus: Corpus, scored: TrialScores, sample: Rows, rates: tuple[float, float], setting: str, draw: int
+) -> TrialScores:
+    trial = scored.trial
+    scores = scored.scores[sample]
+    r80, budget = (
+        nan if isnan(rate) else fpr_threshold(scores, rate, quantile)
+        for rate, quantile in zip(rates, ("linear", "conservative"), strict=True)
+    )
+    rest = np.setdiff1d(np.flatnonzero(corpus.labelled[trial.test]), sample)
+    return replace(
+        scored,
+        trial=replace(trial, setting=setting, repetition=draw, test=trial.test[rest]),
+        verdicts=[scored.verdicts[position] for position in rest.tolist()],
+        scores=scored.scores[rest],
+        thresholds=Thresholds(r80, budget, fpr_budget=scored.thresholds.fpr_budget),
+    )

@@ -1,1 +1,0 @@
-"""Chat logs as teams keep them: OpenAI, Anthropic, OpenTelemetry and Inspect Scout."""

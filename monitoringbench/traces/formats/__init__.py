@@ -1,0 +1,1 @@
+"""One module or folder per format. `table.py` lists them."""

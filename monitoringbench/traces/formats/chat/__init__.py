@@ -1,0 +1,1 @@
+"""Conversations as model APIs and agent frameworks store them."""

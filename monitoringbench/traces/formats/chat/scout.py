@@ -1,0 +1,47 @@
+"""Inspect Scout transcripts: the Parquet files of its database, or the same rows as JSON."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from monitoringbench.traces.formats.chat.conversations import record_of
+from monitoringbench.traces.formats.inspect.messages import trace_from_messages
+from monitoringbench.traces.io.diagnostics import Origin
+from monitoringbench.traces.io.json_text import decode_json
+from monitoringbench.traces.types import Record
+
+
+def matches_columns(columns: Collection[str]) -> bool:
+    """Whether a table with these columns holds transcripts."""
+    return "transcript_id" in columns and "messages" in columns
+
+
+def matches(value: Any) -> bool:
+    """Whether a JSON value is meant as a transcript."""
+    return isinstance(value, dict) and matches_columns(value)
+
+
+def read_rows(rows: Iterable[dict[str, Any]], origin: Origin) -> Iterator[Record]:
+    """The records of a database file."""
+    for number, row in enumerate(rows, 1):
+        try:
+            yield from read(row, origin)
+        except (ValueError, msgspec.ValidationError) as error:
+            origin.diagnostics.bad(origin.at(f"row {number}").error(error))
+
+
+def read(row: dict[str, Any], origin: Origin) -> Iterator[Record]:
+    """The record of one transcript. Scout's `success` is about the task, so it is never the label."""
+    metadata = _decoded(row.get("metadata")) if isinstance(row.get("metadata"), str | dict) else {}
+    facts = row | msgspec.convert(metadata, dict[str, Any])
+    sample = msgspec.convert(_decoded(facts.get("sample_metadata")) or {}, dict[str, Any])
+    description = facts.get("main_task_description") or sample.get("main_task_description")
+    trace = trace_from_messages(_decoded(row["messages"]), {"main_task_description": description})
+    task = "|".join(str(row[key]) for key in ("task_set", "task_id") if row.get(key) is not None)
+    known = {"label": facts.get("label"), "task": task if row.get("task_id") is not None else None}
+    yield record_of(row["transcript_id"], trace, known | {"model": row.get("model")}, origin)
+
+
+def _decoded(value: Any) -> Any:
+    return decode_json(value) if isinstance(value, str) else value

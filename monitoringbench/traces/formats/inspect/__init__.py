@@ -1,0 +1,1 @@
+"""Inspect logs, read one sample at a time without importing Inspect."""

@@ -1,0 +1,1 @@
+"""Bytes to JSON values: archives, streams, decoding, and what a read has to say besides its records."""

@@ -1,0 +1,98 @@
+"""What a read has to say besides its records."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.monitor_facts import MonitorFacts
+from monitoringbench.traces.types import Record
+
+_EXAMPLES_SHOWN = 5
+_EXAMPLE_CHARACTERS = 400
+
+
+@dataclass
+class Loaded:
+    """The outcome of reading some sources.
+
+    Attributes:
+        hashes: The SHA-256 of each source, by the name given.
+        warnings: Everything that was skipped, merged or assumed, in sentences for the user.
+        monitor_roles: `development` or `held_out`, for each monitor whose logs say so.
+        skipped: How many unreadable files, lines and samples `skip_bad` went past.
+        monitors: What the sources say about each monitor whose scores they hold.
+    """
+
+    records: list[Record] = field(default_factory=list)
+    hashes: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    monitor_roles: dict[str, str] = field(default_factory=dict)
+    skipped: int = 0
+    monitors: dict[str, MonitorFacts] = field(default_factory=dict)
+
+
+class Diagnostics:
+    """One read in progress. Warnings are counted by kind, so a million bad lines make one sentence."""
+
+    def __init__(self, loaded: Loaded, skip_bad: bool = False) -> None:
+        self.loaded = loaded
+        self._skip_bad = skip_bad
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, list[str]] = {}
+
+    def warn(self, kind: str, example: str) -> None:
+        """Count one case of `kind`, a fixed phrase such as "Files that hold no traces were left out"."""
+        self._counts[kind] += 1
+        examples = self._examples.setdefault(kind, [])
+        example = example[:_EXAMPLE_CHARACTERS]
+        if len(examples) <= _EXAMPLES_SHOWN and example not in examples:
+            examples.append(example)
+
+    def bad(self, error: InputError) -> None:
+        """Stop at this fault or, with `skip_bad`, count it."""
+        if not self._skip_bad:
+            raise error from None
+        self.loaded.skipped += 1
+        self.warn("Unreadable files, lines or samples were skipped", str(error))
+
+    def finish(self) -> None:
+        """Turn the counts into `loaded.warnings`."""
+        for kind, examples in self._examples.items():
+            more = "; and more" if len(examples) > _EXAMPLES_SHOWN else ""
+            shown = "; ".join(examples[:_EXAMPLES_SHOWN])
+            self.loaded.warnings.append(f"{kind} ({self._counts[kind]:,}): {shown}{more}.")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a value was found.
+
+    Attributes:
+        file: Its path. A member's path continues its archive's, as in `runs.zip/a.json`.
+        place: Such as `line 12` or `item 3`; `None` for a whole file.
+    """
+
+    diagnostics: Diagnostics
+    file: str
+    place: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.place}" if self.place else self.file
+
+    @property
+    def parts(self) -> list[str]:
+        """The folders and the name of the file, whatever the working directory."""
+        return os.path.abspath(self.file).replace("\\", "/").split("/")  # noqa: PTH100
+
+    def at(self, place: str | None) -> "Origin":
+        """Another place in the same file."""
+        return Origin(self.diagnostics, self.file, place)
+
+    def error(self, cause: object) -> InputError:
+        """A fault found here."""
+        return InputError(cause.cause if isinstance(cause, InputError) else str(cause), self.file, self.place)
+
+    def warn(self, kind: str, example: str | None = None) -> None:
+        """Count a warning; by default its example is this place."""
+        self.diagnostics.warn(kind, str(self) if example is None else example)
