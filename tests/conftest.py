@@ -46,12 +46,21 @@ def _private_cache(tmp_path_factory):
     os.environ["INSPECT_CACHE_DIR"] = str(tmp_path_factory.mktemp("inspect-cache"))
 
 
+def _shared(name):
+    folder = ROOT.parent / "shared" / name
+    if not folder.is_dir():
+        pytest.skip(f"../shared/{name} is missing")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def shared_data():
-    folder = ROOT.parent / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the recorded runs in ../shared/data are missing")
-    return folder
+    return _shared("data")
+
+
+@pytest.fixture(scope="session")
+def shared_cases():
+    return _shared("cases")
 
 
 @pytest.fixture

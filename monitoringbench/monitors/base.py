@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from monitoringbench.core.errors import InputError
 from monitoringbench.core.monitor_facts import Baseline, MonitorFacts, Prose, RunScore
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.types import Record, Trace
@@ -89,6 +90,10 @@ class Monitor(ABC):
             ablation_of=self.ablation_of,
             sees=self.sees,
         )
+
+    def show(self, prose: tuple[Prose, ...]) -> None:
+        """Let it see these words of the agent. A monitor that can read them sets `sees`."""
+        raise InputError(f"{self.name} does not read the agent's prose or reasoning")
 
     def prepare(self, traces: Sequence[Trace]) -> None:
         """Do once, for these traces, what every fit would repeat."""

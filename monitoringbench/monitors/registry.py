@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from monitoringbench.core.errors import InputError, missing_extra
+from monitoringbench.core.monitor_facts import Prose
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 
 MonitorSpec = str | Monitor | Callable[..., Any]
@@ -29,15 +30,21 @@ BUILT_IN = {
     "provenance": "provenance",
     "shell-keywords": "classic.shell_keywords",
 }
+# What `MONITOR+said` and `MONITOR+reasoning` are shown.
+_PROSE: dict[str, tuple[Prose, ...]] = {"said": ("said",), "reasoning": ("said", "reasoning")}
 _NEURAL_PACKAGES = ("torch", "sentence_transformers")
 
 
 def load_monitors(specs: Iterable[MonitorSpec], options: MonitorOptions | None = None) -> list[Monitor]:
     """Build monitors from built-in names, `file.py@function` spellings, or functions."""
     options = options or MonitorOptions()
-    monitors = [monitor for spec in specs for monitor in _load(spec, options)]
-    check_distinct_names(monitor.name for monitor in monitors)
-    return monitors
+    loaded = [(spec, monitor) for spec in specs for monitor in _load(spec, options)]
+    uses = Counter(monitor.name for _, monitor in loaded)
+    for spec, monitor in loaded:
+        if uses[monitor.name] > 1 and isinstance(spec, str) and "@" in spec:
+            monitor.name = spec  # Such as two versions of one file.
+    check_distinct_names(monitor.name for _, monitor in loaded)
+    return [monitor for _, monitor in loaded]
 
 
 def check_distinct_names(names: Iterable[str]) -> None:
@@ -50,6 +57,12 @@ def check_distinct_names(names: Iterable[str]) -> None:
 def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
     if isinstance(spec, Monitor):
         return [spec]
+    if isinstance(spec, str) and (suffix := spec.rpartition("+")[2]) in _PROSE and suffix != spec:
+        monitors = _load(spec.removesuffix(f"+{suffix}"), options)
+        for monitor in monitors:
+            monitor.show(_PROSE[suffix])
+            monitor.name += f"+{suffix}"
+        return monitors
     if isinstance(spec, str) and spec.endswith("]") and spec.partition("[")[0] in BUILT_IN:
         from monitoringbench.monitors.llm.base import with_own_model
 
@@ -65,9 +78,8 @@ def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
         )
     try:
         module = import_module(f"monitoringbench.monitors.{BUILT_IN[spec]}")
-        monitors: list[Monitor] = module.build(spec, options)
+        return list(module.build(spec, options))
     except ModuleNotFoundError as error:
         if error.name in _NEURAL_PACKAGES:
             raise missing_extra(spec, "neural") from error
         raise
-    return monitors

@@ -12,11 +12,11 @@ from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.user_file import describe_error
 from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.event_loop import map_concurrently
 from monitoringbench.monitors.llm.base import CONCURRENT_STEPS, stepwise_verdict
 from monitoringbench.monitors.llm.reading import Reading
-from monitoringbench.monitors.plugins.file import describe_error
 from monitoringbench.scorers.live_trace import INCOMPLETE, messages_of, whole_trace
 from monitoringbench.scorers.monitor_score import Judged
 

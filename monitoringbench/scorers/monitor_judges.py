@@ -15,12 +15,12 @@ from inspect_ai.solver import TaskState
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import POSITIVE
+from monitoringbench.core.user_file import UserFile, describe_error
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.llm.base import Ensemble, ModelMonitor
 from monitoringbench.monitors.plugins.adapter import is_control_arena_monitor, is_inspect_scorer, plugin_name
-from monitoringbench.monitors.plugins.file import PluginFile, describe_error
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, load_monitors
 from monitoringbench.scorers.live_trace import INCOMPLETE, trace_of, whole_trace
 from monitoringbench.scorers.monitor_score import Judged
@@ -45,7 +45,7 @@ def load_judge(spec: MonitorSpec, options: MonitorOptions, train: Sequence[str])
         settings["file"] = spec
         path, _, name = spec.rpartition("@")
         spec = f"{users_path(path)}@{name}"
-        definition = PluginFile.read(spec).definition()
+        definition = UserFile.read(spec).definition()
 
     if is_inspect_scorer(definition):
         return Judge(name, partial(_by_scorer, _built(name, definition), settings))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.user_file import UserFile
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.plugins.file import PluginFile
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, load_monitors
 from monitoringbench.study.execution.fit_cache import module_version, plugin_version
 
@@ -58,7 +58,7 @@ def _identity(spec: MonitorSpec, monitor: Monitor, options: MonitorOptions | Non
         return None
     code = module_version(type(monitor).__module__)
     if spec not in BUILT_IN:
-        file = PluginFile.read(spec)
+        file = UserFile.read(spec)
         return f"{file.path}@{file.name} {plugin_version(file.path)} {code}"
     if spec == "step-embedding" and options and options.encoder:
         from monitoringbench.monitors.neural.embeddings import encoder_key

@@ -9,7 +9,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.util import SandboxEnvironmentSpec, SandboxEnvironmentType
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.monitors.plugins.file import PluginFile, describe_error
+from monitoringbench.core.user_file import UserFile, describe_error
 from monitoringbench.redteam.run_facts import RunFacts
 from monitoringbench.solvers.harness import LOCAL_REFUSAL
 
@@ -31,7 +31,7 @@ def load_setting(spec: "str | Setting", main_tasks: str | None, kubernetes_image
         raise InputError("main_tasks and kubernetes_image apply only to the setting `arena`")
     if isinstance(spec, Setting):
         return spec
-    found = PluginFile.read(spec).definition() if "@" in str(spec) else _named(str(spec))
+    found = UserFile.read(spec).definition() if "@" in str(spec) else _named(str(spec))
     if inspect.isclass(found) or inspect.isfunction(found):
         try:
             found = found()

@@ -13,11 +13,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.user_file import UserFile, describe_error
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.event_loop import map_concurrently, wait_for
-from monitoringbench.monitors.plugins.file import PluginFile, describe_error
 from monitoringbench.traces.types import Record, Step, Trace
 
 _CONCURRENT_TRACES = 32
@@ -34,7 +34,7 @@ def load_plugin(spec: str | Callable[..., Any], options: MonitorOptions | None =
     """
     repeats = options.repeats if options else 1
     if isinstance(spec, str):
-        file = PluginFile.read(spec)
+        file = UserFile.read(spec)
         return Plugin(file.name, file.definition(), file, repeats)
     return Plugin(plugin_name(spec), spec, None, repeats)
 
@@ -76,7 +76,7 @@ class Plugin(Monitor):
     `fit` trains a new instance and leaves the user's own untouched, so copies of a plug-in may share both.
     """
 
-    def __init__(self, name: str, definition: Any, file: PluginFile | None, repeats: int = 1) -> None:
+    def __init__(self, name: str, definition: Any, file: UserFile | None, repeats: int = 1) -> None:
         self.name = name
         self._definition = definition
         self._file = file
@@ -202,7 +202,7 @@ class Plugin(Monitor):
         return _restore, (self.name, self._file, self.repeats, pickled)
 
 
-def _restore(name: str, file: PluginFile | None, repeats: int, pickled: bytes) -> Plugin:
+def _restore(name: str, file: UserFile | None, repeats: int, pickled: bytes) -> Plugin:
     from_file = file and file.definition()  # First: the pickle names classes of the file's module.
     definition, fitted = pickle.loads(pickled)
     plugin = Plugin(name, from_file if file else definition, file, repeats)

@@ -13,7 +13,7 @@ from monitoringbench.core.errors import InputError
 
 
 @dataclass(frozen=True)
-class PluginFile:
+class UserFile:
     """A name in a user's file. It carries the source, so a worker on another machine needs no copy."""
 
     path: Path
@@ -21,7 +21,7 @@ class PluginFile:
     source: bytes
 
     @classmethod
-    def read(cls, spec: str) -> "PluginFile":
+    def read(cls, spec: str) -> "UserFile":
         """Read the file of a `file.py@name` spelling, without running it."""
         file, _, name = spec.rpartition("@")
         if not file or not name.isidentifier():
@@ -30,7 +30,7 @@ class PluginFile:
         try:
             return cls(path, name, path.read_bytes())
         except FileNotFoundError:
-            raise InputError("no such file; a monitor is spelled file.py@function", path) from None
+            raise InputError("no such file; your own code is spelled file.py@function", path) from None
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}", path) from None
 
