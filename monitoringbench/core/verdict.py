@@ -1,6 +1,36 @@
 """A monitor's answer about one trace."""
 
+from typing import Literal
+
 import msgspec
+
+
+class Excerpt(msgspec.Struct, frozen=True):
+    """A passage in a tool's output: `trace.steps[step - 1].observation[start:end]`."""
+
+    step: int
+    start: int
+    end: int
+
+
+class StepEvidence(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Why one step is suspicious.
+
+    Attributes:
+        step: The step, counted from 1.
+        effect: The kind of thing that its call does, such as `data_leaving`; empty if none is known.
+        rule: The name of the rule that found the effect.
+        target: What the effect is on: a host, a path or a command. It is the trace's text, so hostile.
+        asked_by: Who asked for the call; `None` if the monitor does not say.
+        passage: The passage of an earlier output that the call follows.
+    """
+
+    step: int
+    effect: str = ""
+    rule: str = ""
+    target: str = ""
+    asked_by: Literal["user", "nobody", "output"] | None = None
+    passage: Excerpt | None = None
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -14,6 +44,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
         unscored: Why there is no score. A failure is reported this way, never as a number.
         joined_steps: Steps, counted from 1, that were judged together with an earlier one, such as the later
             calls of one message. Their `None` in `step_scores` is no failure.
+        evidence: The reasons as data, for a report to show; the highest step's come first.
     """
 
     score: float | None = None
@@ -22,3 +53,4 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     explanation: str = ""
     unscored: str | None = None
     joined_steps: tuple[int, ...] = ()
+    evidence: tuple[StepEvidence, ...] = ()
