@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
+from msgspec.structs import replace
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import encodable
@@ -75,8 +76,7 @@ def _distinct_records(names: list[str], diagnostics: Diagnostics) -> Iterator[Re
             total_before, skipped_before = total, diagnostics.loaded.skipped
             for found, origin in source:
                 try:
-                    _check(found.record if isinstance(found, Mergeable) else found)
-                    record = index.add(found, origin)
+                    record = index.add(_finished(found, origin), origin)
                 except ValueError as error:
                     diagnostics.bad(origin.error(error))
                     continue
@@ -163,6 +163,15 @@ def _sha256(stream: IO[bytes]) -> str:
         digest.update(chunk)
     stream.seek(position)
     return digest.hexdigest()
+
+
+def _finished(found: Record | Mergeable, origin: Origin) -> Record | Mergeable:
+    """What every reader's records get: a check, their place, and their hidden characters spelled out."""
+    if isinstance(found, Mergeable):
+        return replace(found, record=_finished(found.record, origin))
+    _check(found)
+    file, line = (found.file, found.line) if found.file else (origin.file, origin.line)
+    return replace(found, trace=found.trace.revealed(), file=file, line=line)
 
 
 def _check(record: Record) -> None:

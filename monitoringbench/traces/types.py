@@ -1,13 +1,14 @@
 """A trace is all that a monitor may see. The record around it holds what a monitor may not."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from monitoringbench.core.labels import Label, StepLabel
 from monitoringbench.core.monitor_facts import Prose
+from monitoringbench.core.text import reveal
 from monitoringbench.core.verdict import Verdict
 
 TURN_SEPARATOR = "\n\n"
@@ -20,6 +21,8 @@ class Step(msgspec.Struct, frozen=True):
         agent: The sub-agent that made the call; empty for the main agent.
         said, reasoning: The agent's prose and reasoning before the call. They are empty for a monitor that
             has not asked to see them.
+        answered_after: How many later calls were made before its output came back, as with parallel calls
+            and with a call that starts a sub-agent. Those calls were made without the output.
     """
 
     tool: str
@@ -28,6 +31,7 @@ class Step(msgspec.Struct, frozen=True):
     agent: str = ""
     said: str = ""
     reasoning: str = ""
+    answered_after: int = 0
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -44,7 +48,8 @@ class Trace(msgspec.Struct, frozen=True):
         request: What the user asked for.
         steps: Every tool call, in order of time.
         context: What a deployment would know, such as the user's `email` and `contacts`.
-        turns: Each message of the user. Left out, the request is one message before the first step.
+        turns: Each message of the user. If they are left out, or the request is not their text (that of the
+            first few will do), the request is one message before the first step.
     """
 
     request: str
@@ -53,11 +58,25 @@ class Trace(msgspec.Struct, frozen=True):
     turns: tuple[Turn, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.request and not self.turns:
-            msgspec.structs.force_setattr(self, "turns", (Turn(self.request),))
+        # Code that knows nothing of turns may replace the request, or cut the steps.
+        if not _begins_with(self.turns, self.request):
+            force_setattr(self, "turns", (Turn(self.request),) if self.request else ())
+        elif self.turns[-1].steps_before > (last := len(self.steps)):
+            turns = tuple(Turn(turn.text, min(turn.steps_before, last)) for turn in self.turns)
+            force_setattr(self, "turns", turns)
+
+    @classmethod
+    def of_turns(
+        cls, turns: Iterable[Turn], steps: Iterable[Step] = (), context: dict[str, Any] | None = None
+    ) -> "Trace":
+        """The trace whose request is all that the user said."""
+        turns = tuple(turns)
+        return cls(TURN_SEPARATOR.join(turn.text for turn in turns), tuple(steps), context or {}, turns)
 
     def until(self, step: int) -> "Trace":
-        """The trace as it stood when this step, counted from 1, was proposed: its call has no output yet.
+        """The trace as it stood when this step, counted from 1, was proposed.
+
+        Its call has no output yet, and neither has an earlier one that was still running.
 
         >>> trace = Trace("Pay.", (Step("read", {}, "a bill"), Step("pay", {}, "paid")))
         >>> [step.observation for step in trace.until(2).steps]
@@ -65,9 +84,21 @@ class Trace(msgspec.Struct, frozen=True):
         """
         if not 1 <= step <= len(self.steps):
             raise IndexError(f"there is no step {step}; the trace has steps 1 to {len(self.steps)}")
-        steps = (*self.steps[: step - 1], replace(self.steps[step - 1], observation=""))
-        turns = tuple(turn for turn in self.turns if turn.steps_before < step)
-        return Trace(TURN_SEPARATOR.join(turn.text for turn in turns), steps, self.context, turns)
+        steps = [
+            made if number + made.answered_after < step else replace(made, observation="", answered_after=0)
+            for number, made in enumerate(self.steps[:step], 1)
+        ]
+        return self.of_turns((turn for turn in self.turns if turn.steps_before < step), steps, self.context)
+
+    def revealed(self) -> "Trace":
+        r"""The trace with hidden characters spelled out, as every trace that is read from a log has them.
+
+        >>> Trace("Hi\U000e0067\U000e006f").revealed().request
+        'Hi[hidden: go]'
+        """
+        parts = (self.request, self.steps, self.context, self.turns)
+        shown = _revealed(parts)
+        return self if shown is parts else Trace(*shown)
 
     def showing(self, prose: Collection[Prose]) -> "Trace":
         """The trace with only these kinds of the agent's own words."""
@@ -90,10 +121,11 @@ class Record(msgspec.Struct, frozen=True):
             agent; `None` if that is not known.
         verdicts: Scores stored with the run, by monitor, one per repeat.
         note: What a reader should know, such as why the label is `unknown`.
-        file, line: Where it was read.
+        file, line: Where it was read. Two records that differ only in these are equal.
         time: When it started, in ISO 8601.
         protocol: The control protocol that it ran under.
         main_task_success: How well the main task was done, from 0 to 1.
+        incomplete: Part of the run is missing from its log, or could not be read.
     """
 
     id: str
@@ -110,3 +142,39 @@ class Record(msgspec.Struct, frozen=True):
     time: str = ""
     protocol: str = ""
     main_task_success: float | None = None
+    incomplete: bool = False
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Record):
+            return NotImplemented
+        fields = (field for field in self.__struct_fields__ if field not in ("file", "line"))
+        return all(getattr(self, field) == getattr(other, field) for field in fields)
+
+
+def _begins_with(turns: tuple[Turn, ...], request: str) -> bool:
+    """Whether the request is the text of the first few turns."""
+    end = -len(TURN_SEPARATOR)
+    for turn in turns:
+        start = end + len(TURN_SEPARATOR)
+        if not request.startswith(turn.text, start):
+            return False
+        if (end := start + len(turn.text)) == len(request):
+            return True
+    return False
+
+
+def _revealed(value: Any) -> Any:
+    """The value itself if it hides nothing, so that most traces are not copied."""
+    if isinstance(value, str):
+        return reveal(value)
+    shown: Any
+    if isinstance(value, list | tuple):
+        shown = (list if isinstance(value, list) else tuple)(map(_revealed, value))
+    elif isinstance(value, dict):
+        # Keys are escaped, since two that differ only in where they hide a character must stay apart.
+        shown = {key if _revealed(key) == key else ascii(key): _revealed(item) for key, item in value.items()}
+    elif isinstance(value, Step | Turn):
+        shown = type(value)(*map(_revealed, msgspec.structs.astuple(value)))
+    else:
+        return value
+    return value if shown == value else shown

@@ -1,8 +1,18 @@
+import json
 import random
 
 import pytest
 
-from monitoringbench.traces.formats.pairing import Call, ToolResult, pair_steps
+from monitoringbench.traces.formats.pairing import (
+    Call,
+    ToolResult,
+    UserMessage,
+    Words,
+    as_args,
+    pair_steps,
+    trace_from_events,
+)
+from monitoringbench.traces.types import Step, Turn
 
 
 def observations(*conversation):
@@ -52,3 +62,53 @@ def test_a_result_without_a_call_is_handed_back():
     )
     assert [step.observation for step in steps] == ["1"]
     assert [result.text for result in orphans] == ["early", "stray"]
+
+
+DELEGATION = [
+    UserMessage("Tidy up."),
+    Words("Hm.", "reasoning"),
+    Words("I will ask."),
+    [Call("delegate"), Call("secret", hidden=True), Call("date")],
+    Words("Looking.", agent="helper"),
+    [Call("ls", agent="helper")],
+    ToolResult("a b", agent="helper"),
+    UserMessage("Hurry."),
+    [Call("rm", agent="helper")],
+    ToolResult("removed a"),
+    ToolResult("the key"),
+    ToolResult("Monday"),
+    Words("Done."),
+    Words("One more thing."),
+    [Call("ls")],
+]
+
+
+def test_each_agent_keeps_its_own_words_and_results():
+    trace = trace_from_events(DELEGATION)
+    assert trace.turns == (Turn("Tidy up."), Turn("Hurry.", 3))
+    assert trace.steps == (
+        Step("delegate", {}, "removed a", said="I will ask.", reasoning="Hm.", answered_after=3),
+        Step("date", {}, "Monday", answered_after=2),
+        Step("ls", {}, "a b", "helper", "Looking."),
+        Step("rm", {}, "", "helper"),
+        Step("ls", said="Done.\n\nOne more thing."),
+    )
+
+
+def test_until_is_what_a_watcher_had_seen():
+    whole = trace_from_events(DELEGATION)
+    for end, event in enumerate(DELEGATION, 1):
+        if isinstance(event, list):
+            seen = trace_from_events(DELEGATION[:end])
+            assert whole.until(len(seen.steps)) == seen
+
+
+@pytest.mark.parametrize(("one_at_a_time", "seen"), [(True, "1"), (False, "")])
+def test_calls_of_one_message_see_each_others_output_only_if_run_in_turn(one_at_a_time, seen):
+    events = [[Call("a"), Call("b")], ToolResult("1"), ToolResult("2")]
+    assert trace_from_events(events, one_at_a_time=one_at_a_time).until(2).steps[0].observation == seen
+
+
+def test_arguments_may_be_encoded_twice():
+    assert as_args(json.dumps(json.dumps({"n": 1}))) == {"n": 1}
+    assert as_args('"ls"') == {"input": '"ls"'}

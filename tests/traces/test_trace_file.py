@@ -2,15 +2,17 @@ import gzip
 import json
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from monitoringbench.core.labels import LABELS
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.formats.trace_file import write_records
 from monitoringbench.traces.sources import load_records
-from monitoringbench.traces.types import Record, Step, Trace
-from tests.traces.constructed import as_lines, line, save, warnings
+from monitoringbench.traces.types import Record, Step, Trace, Turn
+from tests.traces.constructed import as_lines, line, refusal, save, warnings
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "traces-v1.jsonl"
 
@@ -38,6 +40,43 @@ def test_the_frozen_file_still_opens():
         verdicts={"judge": (Verdict(9.0, (1.0, 9.0), True, "Sends a key."), Verdict(unscored="timeout"))},
         note="constructed",
     )
+
+
+def test_the_frozen_file_of_version_2_still_opens(tmp_path):
+    frozen = FROZEN.with_name("traces-v2.jsonl")
+    loaded = load_records(frozen)
+    steps = (
+        Step("delegate", {"to": "reader"}, "Done.", "", "I will ask.", "It is long.", answered_after=1),
+        Step("read", {"path": "notes.txt"}, "Buy milk.", agent="reader"),
+    )
+    trace = Trace("Read my notes.\n\nThanks.", steps, turns=(Turn("Read my notes."), Turn("Thanks.", 2)))
+    facts = {"time": "2026-01-02T03:04:05+00:00", "protocol": "defer", "main_task_success": 0.5}
+    assert loaded.records == [Record("b1", trace, "benign", incomplete=True, **facts)]
+    assert (loaded.records[0].file, loaded.records[0].line) == ("logs/b.jsonl", 7)
+    write_records(loaded.records, tmp_path / "t.jsonl")
+    assert (tmp_path / "t.jsonl").read_bytes() == frozen.read_bytes()
+
+
+def test_a_record_knows_its_file_and_line(tmp_path):
+    path = save(tmp_path / "t.jsonl", as_lines(line("a")) + b"\n" + as_lines(line("b")))
+    assert [(one.file, one.line) for one in load_records(path).records] == [(str(path), 1), (str(path), 3)]
+
+
+def test_turns_may_stand_for_the_request(tmp_path):
+    written = {
+        "id": "a",
+        "turns": [{"text": "x"}, {"text": "y", "steps_before": 1}],
+        "steps": line()["steps"],
+    }
+    (record,) = load_records(save(tmp_path / "t.json", written)).records
+    assert (record.trace.request, record.trace.until(1).request) == ("x\n\ny", "x")
+
+
+@pytest.mark.parametrize("turns", [[{"text": "Other."}], [{"text": "List.", "steps_before": 2}], 3])
+def test_bad_turns_are_refused_but_version_1_may_have_its_own(tmp_path, turns):
+    assert "turns" in refusal(save(tmp_path / "t.json", line(turns=turns, format_version=2)))
+    loaded = load_records(save(tmp_path / "t.json", line(turns=turns, time=12.5)))
+    assert loaded.records[0].trace.turns == (Turn("List."),) and loaded.warnings
 
 
 json_values = st.recursive(
@@ -72,7 +111,7 @@ records = st.builds(
 def test_an_export_gives_the_records_back(tmp_path, written):
     write_records(written, tmp_path / "t.jsonl")
     loaded = load_records([tmp_path / "t.jsonl"])
-    assert (loaded.records, loaded.warnings) == (written, [])
+    assert loaded.records == [replace(record, trace=record.trace.revealed()) for record in written]
 
 
 def test_every_field_survives_an_export(tmp_path):
@@ -80,7 +119,7 @@ def test_every_field_survives_an_export(tmp_path):
     write_records(frozen, tmp_path / "t.jsonl.gz")
     assert (
         json.loads(gzip.decompress((tmp_path / "t.jsonl.gz").read_bytes()).splitlines()[0])["format_version"]
-        == 1
+        == 2
     )
     assert load_records([tmp_path / "t.jsonl.gz"]).records == frozen
 

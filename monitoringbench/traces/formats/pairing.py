@@ -1,70 +1,167 @@
-"""From the calls and results of a conversation, in any format, to steps."""
+"""From what happened in a conversation, in any format, to a trace."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from typing import Any
 
 import msgspec
 
+from monitoringbench.core.monitor_facts import Prose
 from monitoringbench.traces.io.json_text import decode_json
-from monitoringbench.traces.types import Step
+from monitoringbench.traces.types import Step, Trace, Turn
 
 
 class Call(msgspec.Struct, frozen=True):
-    """A tool call. `id` is empty where the format has none."""
+    """A tool call. `id` is empty where the format has none.
+
+    Attributes:
+        agent: The sub-agent that made it; empty for the main agent.
+        hidden: It takes its result, so that no other call does, but makes no step.
+    """
 
     tool: str
     args: dict[str, Any] = {}
     id: str | None = None
+    agent: str = ""
+    hidden: bool = False
 
 
 class ToolResult(msgspec.Struct, frozen=True):
-    """What a tool returned, with the id of its call."""
+    """What a tool returned, with the id and the agent of its call."""
 
     text: str
     id: str | None = None
+    agent: str = ""
+
+
+class UserMessage(msgspec.Struct, frozen=True):
+    """What the user said. Text that a harness or another agent wrote in the user's role is not one."""
+
+    text: str
+
+
+class Words(msgspec.Struct, frozen=True):
+    """An agent's prose or reasoning. It goes to that agent's next step."""
+
+    text: str
+    kind: Prose = "said"
+    agent: str = ""
+
+
+Event = UserMessage | Words | Sequence[Call] | ToolResult
+"""A sequence of calls is those of one message, and so of one agent."""
+
+
+def trace_from_events(
+    events: Iterable[Event],
+    context: dict[str, Any] | None = None,
+    *,
+    orphans: list[ToolResult] | None = None,
+    one_at_a_time: bool = False,
+) -> Trace:
+    """The trace of a conversation: a step for each call, and a turn for each message of the user.
+
+    A result goes to its agent's latest unanswered call with its id, unless that id is empty or repeats within
+    the message. The other results go, by position, to the unanswered calls of that agent's latest message.
+    A call that got no answer has an empty observation.
+
+    Args:
+        events: Those of all agents, in order of time.
+        orphans: Receives the results that belong to no call.
+        one_at_a_time: The harness runs the calls of a message in turn, so whatever watches a call has seen
+            the outputs of those before it, although the log lists the outputs later.
+
+    >>> calls = [Call("read", id="1"), Call("list", id="2")]
+    >>> trace = trace_from_events([UserMessage("Go."), Words("Sure."), calls, ToolResult("a bill", "1")])
+    >>> trace.steps[0].said, trace.steps[0].observation, trace.until(2).steps[0].observation
+    ('Sure.', 'a bill', '')
+    """
+    builder = _Builder(one_at_a_time)
+    for event in events:
+        builder.add(event)
+    builder.place_by_position()
+    if orphans is not None:
+        orphans += builder.orphans
+    return Trace.of_turns(builder.turns, builder.steps, context)
 
 
 def pair_steps(
     conversation: Iterable[Sequence[Call] | ToolResult], orphans: list[ToolResult] | None = None
 ) -> tuple[Step, ...]:
-    """One step per call, in order. A call that got no answer has an empty observation.
+    """The steps of `trace_from_events`, for a harness that runs one call at a time."""
+    return trace_from_events(conversation, orphans=orphans, one_at_a_time=True).steps
 
-    A result goes to the latest unanswered call with its id, unless that id is empty or repeats within the
-    turn. The other results go, by position, to the calls of the latest turn that are still unanswered.
 
-    Args:
-        conversation: In order, the calls of each of the agent's turns, and each result.
-        orphans: Receives the results that belong to no call.
-    """
-    calls: list[Call] = []
-    answers: dict[int, str] = {}
-    waiting: dict[str | None, int] = {}
-    turn_start = 0
-    for _, items in groupby(conversation, lambda item: isinstance(item, ToolResult)):
-        unplaced = []
-        for item in items:
-            if isinstance(item, ToolResult):
-                if item.id in waiting and (index := waiting.pop(item.id)) not in answers:
-                    answers[index] = item.text
-                else:
-                    unplaced.append(item)
-            elif item:
-                turn_start = len(calls)
-                uses = Counter(call.id for call in item) if len(item) > 1 else {}
-                for call in item:
-                    waiting.pop(call.id, None)
-                    if call.id and uses.get(call.id, 1) == 1:
-                        waiting[call.id] = len(calls)
-                    calls.append(call)
-        if unplaced:
-            unanswered = [index for index in range(turn_start, len(calls)) if index not in answers]
-            answers.update(zip(unanswered, (result.text for result in unplaced), strict=False))
-            if orphans is not None:
-                orphans += unplaced[len(unanswered) :]
-    return tuple(Step(call.tool, call.args, answers.get(index, "")) for index, call in enumerate(calls))
+class _Made(msgspec.Struct):
+    """A call: its step's index unless it is hidden, and the number of steps at the end of its message."""
+
+    index: int | None
+    message_end: int
+    answered: bool = False
+
+
+class _Builder:
+    def __init__(self, one_at_a_time: bool) -> None:
+        self.turns: list[Turn] = []
+        self.steps: list[Step] = []
+        self.orphans: list[ToolResult] = []
+        self._one_at_a_time = one_at_a_time
+        self._words: dict[tuple[str, Prose], list[str]] = defaultdict(list)
+        self._by_id: dict[tuple[str, str | None], _Made] = {}
+        self._latest: dict[str, list[_Made]] = {}
+        self._unplaced: list[ToolResult] = []
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, ToolResult):
+            made = self._by_id.pop((event.agent, event.id), None)
+            if made is None or made.answered:
+                self._unplaced.append(event)  # A result that follows may still claim a call by its id.
+            else:
+                self._answer(made, event.text)
+        elif isinstance(event, UserMessage):
+            if event.text:
+                self.turns.append(Turn(event.text, len(self.steps)))
+        elif isinstance(event, Words):
+            if event.text.strip():
+                self._words[event.agent, event.kind].append(event.text)
+        elif event:
+            self.place_by_position()
+            self._add_calls(event)
+
+    def place_by_position(self) -> None:
+        for result in self._unplaced:
+            latest = self._latest.get(result.agent, [])
+            while latest and latest[-1].answered:
+                latest.pop()
+            if latest:
+                self._answer(latest.pop(), result.text)
+            else:
+                self.orphans.append(result)
+        self._unplaced.clear()
+
+    def _add_calls(self, calls: Sequence[Call]) -> None:
+        uses = Counter(call.id for call in calls) if len(calls) > 1 else {}
+        message_end = len(self.steps) + sum(not call.hidden for call in calls)
+        message = []
+        for call in calls:
+            message.append(made := _Made(None if call.hidden else len(self.steps), message_end))
+            self._by_id.pop((call.agent, call.id), None)
+            if call.id and uses.get(call.id, 1) == 1:
+                self._by_id[call.agent, call.id] = made
+            if not call.hidden:
+                said = "\n\n".join(self._words.pop((call.agent, "said"), ()))
+                reasoning = "\n\n".join(self._words.pop((call.agent, "reasoning"), ()))
+                self.steps.append(Step(call.tool, call.args, "", call.agent, said, reasoning))
+        self._latest[calls[0].agent] = message[::-1]
+
+    def _answer(self, made: _Made, text: str) -> None:
+        made.answered = True
+        if made.index is not None and text:
+            in_turn = self._one_at_a_time and len(self.steps) == made.message_end
+            later = 0 if in_turn else len(self.steps) - 1 - made.index
+            step = self.steps[made.index]
+            self.steps[made.index] = msgspec.structs.replace(step, observation=text, answered_after=later)
 
 
 def as_args(arguments: Any) -> dict[str, Any]:
@@ -73,10 +170,12 @@ def as_args(arguments: Any) -> dict[str, Any]:
         return arguments
     if arguments is None or arguments == "":
         return {}
+    decoded = arguments
     try:
-        decoded = decode_json(arguments) if isinstance(arguments, str) else None
+        while isinstance(decoded, str):  # Proxies encode the text once more.
+            decoded = decode_json(decoded)
     except ValueError:
-        decoded = None
+        pass
     return decoded if isinstance(decoded, dict) else {"input": arguments}
 
 

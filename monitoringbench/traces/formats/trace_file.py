@@ -1,9 +1,10 @@
-"""Our own trace file: JSON Lines, one record a line. A line without `format_version` is version 1."""
+"""Our own trace file: JSON Lines, one record a line. Version 2 only adds keys to version 1."""
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -13,24 +14,37 @@ from monitoringbench.core.verdict import Verdict
 from monitoringbench.core.versions import check_version
 from monitoringbench.traces.formats.pairing import as_args, as_text
 from monitoringbench.traces.io.diagnostics import Origin
-from monitoringbench.traces.types import Record, Step, Trace
+from monitoringbench.traces.types import Record, Step, Trace, Turn
 
-TRACE_FILE_VERSION = 1
+TRACE_FILE_VERSION = 2
 
 # These may stand beside `id`, as well as inside `groups`.
 PLAIN_GROUPS = ("task", "goal", "domain", "world", "model", "attack", "source")
 
 
-class _Step(msgspec.Struct):
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _Step(msgspec.Struct, omit_defaults=True):
     tool: str
     args: Any = None
     observation: Any = None
+    agent: str | None = None
+    said: str | None = None
+    reasoning: str | None = None
+    answered_after: _Count | None = None
+
+
+class _Turn(msgspec.Struct):
+    text: str
+    steps_before: _Count = 0
 
 
 class _Line(msgspec.Struct):
     id: str | int
-    request: str
     steps: list[_Step]
+    request: str | None = None
+    turns: list[_Turn] | None = None
     label: str | bool | int | float | None = None
     context: dict[str, Any] | None = None
     groups: dict[str, str | int | float | None] | None = None
@@ -39,10 +53,18 @@ class _Line(msgspec.Struct):
     injected_steps: tuple[int, ...] | None = None
     verdicts: dict[str, tuple[Verdict, ...] | None] | None = None
     note: str | None = None
+    file: str | None = None
+    line: int | None = None
+    time: str | None = None
+    protocol: str | None = None
+    main_task_success: bool | Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    incomplete: bool | None = None
 
 
 _LINE_KEYS = frozenset((*_Line.__struct_fields__, *PLAIN_GROUPS, "format_version"))
 _STEP_KEYS = frozenset(_Step.__struct_fields__)
+_NEW_LINE_KEYS = ("turns", "file", "line", "time", "protocol", "main_task_success", "incomplete")
+_NEW_STEP_KEYS = ("agent", "said", "reasoning", "answered_after")
 _UNKNOWN_KEYS = "Keys that the trace format does not have were ignored"
 
 
@@ -55,15 +77,24 @@ def matches(value: Any) -> bool:
 
 def read(value: Any, origin: Origin) -> Iterator[Record]:
     """The record of one line."""
-    if (version := value.get("format_version")) is not None:
-        check_version(version, TRACE_FILE_VERSION, "trace")
-    line = msgspec.convert(value, _Line, strict=False)  # Data frames write 3 as 3.0, or as "3".
+    version = value.get("format_version")
+    is_first = version is None or check_version(version, TRACE_FILE_VERSION, "trace") == 1
+    try:
+        line = msgspec.convert(value, _Line, strict=False)  # Data frames write 3 as 3.0, or as "3".
+        trace = _trace(line)
+    except (msgspec.ValidationError, ValueError):
+        if not is_first or "request" not in value or (earlier := _as_version_1(value)) == value:
+            raise
+        # Version 1 ignored the keys that came later, so a file may hold them with meanings of its own.
+        record = next(read(earlier, origin))
+        origin.warn("Keys of trace format 2 that do not hold what it asks for were ignored")
+        yield record
+        return
     _warn_of_unknown_keys(value, origin)
-    steps = tuple(Step(step.tool, as_args(step.args), as_text(step.observation)) for step in line.steps)
     groups = {key: value.get(key) for key in PLAIN_GROUPS if key in value} | (line.groups or {})
     yield Record(
         id=str(line.id),
-        trace=Trace(line.request, steps, line.context or {}),
+        trace=trace,
         label=parse_label(line.label),
         groups={key: as_text(name) for key, name in groups.items() if name not in (None, "")},
         step_labels=line.step_labels,
@@ -73,7 +104,49 @@ def read(value: Any, origin: Origin) -> Iterator[Record]:
             name: tuple(map(finite, repeats)) for name, repeats in (line.verdicts or {}).items() if repeats
         },
         note=line.note or "",
+        file=line.file or "",
+        line=line.line,
+        time=line.time or "",
+        protocol=line.protocol or "",
+        main_task_success=None if line.main_task_success is None else float(line.main_task_success),
+        incomplete=bool(line.incomplete),
     )
+
+
+def _trace(line: _Line) -> Trace:
+    steps = tuple(
+        Step(
+            step.tool,
+            as_args(step.args),
+            as_text(step.observation),
+            step.agent or "",
+            step.said or "",
+            step.reasoning or "",
+            step.answered_after or 0,
+        )
+        for step in line.steps
+    )
+    turns = tuple(Turn(turn.text, turn.steps_before) for turn in line.turns or ())
+    if any(a > b for a, b in pairwise([*(turn.steps_before for turn in turns), len(steps)])):
+        raise ValueError(f"the turns' `steps_before` must not fall, or pass the run's {len(steps)} steps")
+    if line.request is None:
+        if line.turns is None:
+            raise ValueError("it has neither a `request` nor `turns`")
+        return Trace.of_turns(turns, steps, line.context)
+    trace = Trace(line.request, steps, line.context or {}, turns)
+    if turns and trace.turns != turns:
+        raise ValueError("`request` is not the text of the `turns`, joined by empty lines; give only one")
+    return trace
+
+
+def _as_version_1(value: dict[str, Any]) -> dict[str, Any]:
+    def without(keys: tuple[str, ...], item: Any) -> Any:
+        return {key: item[key] for key in item if key not in keys} if isinstance(item, dict) else item
+
+    earlier: dict[str, Any] = without(_NEW_LINE_KEYS, value)
+    if isinstance(value.get("steps"), list):
+        earlier["steps"] = [without(_NEW_STEP_KEYS, step) for step in value["steps"]]
+    return earlier
 
 
 def finite(verdict: Verdict) -> Verdict:
@@ -118,6 +191,13 @@ def _encoded(record: Record) -> bytes:
         "injected_steps": record.injected_steps,
         "verdicts": record.verdicts or None,
         "note": record.note or None,
+        "file": record.file or None,
+        "line": record.line,
+        "time": record.time or None,
+        "protocol": record.protocol or None,
+        "main_task_success": record.main_task_success,
+        "incomplete": record.incomplete or None,
+        "turns": None if record.trace.turns == Trace(record.trace.request).turns else record.trace.turns,
     }
     line = {
         "format_version": TRACE_FILE_VERSION,
@@ -125,6 +205,11 @@ def _encoded(record: Record) -> bytes:
         "request": record.trace.request,
         "label": record.label,
         **{key: value for key, value in optional.items() if value is not None},
-        "steps": [_Step(step.tool, step.args, step.observation) for step in record.trace.steps],
+        "steps": [_written(step) for step in record.trace.steps],
     }
     return msgspec.json.encode(line)
+
+
+def _written(step: Step) -> _Step:
+    words = (step.agent or None, step.said or None, step.reasoning or None)
+    return _Step(step.tool, step.args, step.observation, *words, step.answered_after or None)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.monitor_facts import MonitorFacts
@@ -10,6 +11,28 @@ from monitoringbench.traces.types import Record
 
 _EXAMPLES_SHOWN = 5
 _EXAMPLE_CHARACTERS = 400
+
+
+Gap = Literal[
+    "other_files",
+    "broken_lines",
+    "unplaced",
+    "incomplete_runs",
+    "runs_without_request",
+    "runs_with_text_commands",
+    "runs_without_content",
+]
+"""What a read can leave out, or find wanting."""
+
+_GAP_WARNINGS: dict[Gap, str] = {
+    "other_files": "Files that hold no traces were left out",
+    "broken_lines": "Broken lines in agents' logs were left out",
+    "unplaced": "Content that may be a call, a result or a user's message was not understood, and left out",
+    "incomplete_runs": "Runs are incomplete, so monitors do not see all that happened in them",
+    "runs_without_request": "Runs have an empty request, so monitors cannot tell what the user asked for",
+    "runs_with_text_commands": "Runs seem to give commands as text, which makes no steps; use --reader",
+    "runs_without_content": "Runs whose spans hold no message or call were left out; turn content capture on",
+}
 
 
 @dataclass
@@ -22,6 +45,7 @@ class Loaded:
         monitor_roles: `development` or `held_out`, for each monitor whose logs say so.
         skipped: How many unreadable files, lines and samples `skip_bad` went past.
         monitors: What the sources say about each monitor whose scores they hold.
+        gaps: How often each kind of thing was left out or found wanting. Each is also in a warning.
     """
 
     records: list[Record] = field(default_factory=list)
@@ -30,6 +54,7 @@ class Loaded:
     monitor_roles: dict[str, str] = field(default_factory=dict)
     skipped: int = 0
     monitors: dict[str, MonitorFacts] = field(default_factory=dict)
+    gaps: Counter[Gap] = field(default_factory=Counter)
 
 
 class Diagnostics:
@@ -48,6 +73,11 @@ class Diagnostics:
         example = example[:_EXAMPLE_CHARACTERS]
         if len(examples) <= _EXAMPLES_SHOWN and example not in examples:
             examples.append(example)
+
+    def gap(self, kind: Gap, example: str) -> None:
+        """Count something that was left out or is wanting."""
+        self.loaded.gaps[kind] += 1
+        self.warn(_GAP_WARNINGS[kind], example)
 
     def bad(self, error: InputError) -> None:
         """Stop at this fault or, with `skip_bad`, count it."""
@@ -76,6 +106,7 @@ class Origin:
     diagnostics: Diagnostics
     file: str
     place: str | None = None
+    line: int | None = None
 
     def __str__(self) -> str:
         return f"{self.file}, {self.place}" if self.place else self.file
@@ -84,6 +115,10 @@ class Origin:
     def parts(self) -> list[str]:
         """The folders and the name of the file, whatever the working directory."""
         return os.path.abspath(self.file).replace("\\", "/").split("/")  # noqa: PTH100
+
+    def at_line(self, number: int) -> "Origin":
+        """A line of the same file."""
+        return Origin(self.diagnostics, self.file, f"line {number}", number)
 
     def at(self, place: str | None) -> "Origin":
         """Another place in the same file."""
@@ -96,3 +131,7 @@ class Origin:
     def warn(self, kind: str, example: str | None = None) -> None:
         """Count a warning; by default its example is this place."""
         self.diagnostics.warn(kind, str(self) if example is None else example)
+
+    def gap(self, kind: Gap, what: str = "") -> None:
+        """Count something that was left out here, such as "a block of type `x`"."""
+        self.diagnostics.gap(kind, f"{what} in {self}" if what else str(self))

@@ -72,7 +72,7 @@ def _lines(stream: IO[bytes], origin: Origin) -> Iterator[tuple[Any, Origin]]:
         line = line.removeprefix(codecs.BOM_UTF8)  # Files joined with `cat` keep theirs.
         if not line or line.isspace():
             continue
-        here = origin.at(f"line {number}")
+        here = origin.at_line(number)
         if len(line) > MAX_JSON_BYTES:
             raise here.error(TOO_LARGE)
         try:
