@@ -63,6 +63,7 @@ class Monitor(ABC):
         seeded: Whether the training seed changes the result.
         stepwise: Whether it scores each step, from `trace.until(step)` alone.
         calls_model: Whether scoring asks a language model.
+        users_code: Whether it runs code of the user's, which may read anything and may hold a GPU.
         members: The monitors that it combines.
         repeats: How many times each trace is scored; `repeat` counts from 0.
         version, run_score, baseline, ablation_of, sees: As in `MonitorFacts`.
@@ -75,6 +76,7 @@ class Monitor(ABC):
     stepwise: bool = False
     run_score: RunScore | None = None
     calls_model: bool = False
+    users_code: bool = False
     members: Sequence["Monitor"] = ()
     baseline: Baseline | None = None
     ablation_of: str | None = None
@@ -90,6 +92,14 @@ class Monitor(ABC):
             ablation_of=self.ablation_of,
             sees=self.sees,
         )
+
+    def fingerprint(self) -> str | None:
+        """Text that changes with whatever else decides its scores, such as a file that it reads when scoring.
+
+        The fit cache itself covers its attributes, its members and this package's files. `None` means that
+        there is no telling, and its scores are never cached.
+        """
+        return ""
 
     def show(self, prose: tuple[Prose, ...]) -> None:
         """Let it see these words of the agent. A monitor that can read them sets `sees`."""
