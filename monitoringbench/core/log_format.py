@@ -12,6 +12,8 @@ from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.core.verdict import Verdict
 
 METADATA_KEY = "monitoringbench"
+# Beside a monitor's entry: what tells it from another of the same name, such as its model and prompt.
+SETTINGS_KEY = "monitor_settings"
 LOG_FORMAT_VERSION = 1
 
 
@@ -25,7 +27,8 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
         verdicts: One per repeat.
         facts: What the monitor declares.
         held_out: Whether attackers were kept from this monitor; `None` outside red-teaming.
-        id, label, groups, step_labels, harm_step, context: As on `Record` and `Trace`.
+        id, label, groups, step_labels, harm_step, time, protocol, main_task_success: As on `Record`.
+        context: As on `Trace`.
     """
 
     format_version: int
@@ -39,6 +42,9 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     step_labels: tuple[StepLabel, ...] | None = None
     harm_step: int | None = None
     context: dict[str, Any] = {}
+    time: str | None = None
+    protocol: str | None = None
+    main_task_success: float | None = None
 
 
 def log_metadata(**fields: Any) -> dict[str, Any]:

@@ -35,3 +35,8 @@ class MonitorFacts(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True
     role: Role | None = None
     blocks: bool = False
     threshold: float | None = None
+
+
+def is_scripted(model: str) -> bool:
+    """Whether an Inspect model's provider is a script or a mock."""
+    return model.startswith(("scripted/", "mockllm/"))

@@ -8,11 +8,9 @@ from statistics import fmean
 from inspect_ai.scorer import Score
 from msgspec.structs import replace
 
-from monitoringbench.core.log_format import METADATA_KEY, log_metadata
+from monitoringbench.core.log_format import METADATA_KEY, SETTINGS_KEY, log_metadata
 from monitoringbench.core.text import encodable, printable
 from monitoringbench.core.verdict import Verdict
-
-SETTINGS_KEY = "monitor_settings"
 
 
 @dataclass(frozen=True)

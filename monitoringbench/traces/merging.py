@@ -9,6 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.traces.formats.inspect.identity import LogMonitors
+from monitoringbench.traces.formats.inspect.log_set import LogSet, disagree
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.types import Record
 
@@ -27,27 +29,36 @@ class Mergeable(msgspec.Struct, frozen=True):
         order: Its sort key; equal keys stay in the order read.
         scores_only: It comes from a table and has no transcript, so it joins any run with its id.
         copies_expected: Its format repeats runs by design, so a copy is worth no warning.
+        log: The Inspect log that it came from, whose monitors are named once every log is read.
     """
 
     record: Record
     order: str = ""
     scores_only: bool = False
     copies_expected: bool = False
+    log: LogMonitors | None = None
 
 
 Found = tuple[Record | Mergeable, Origin]
 
 
 def add_verdicts(
-    verdicts: dict[str, tuple[Verdict, ...]], monitor: str, new: tuple[Verdict, ...], origin: Origin
+    verdicts: dict[str, tuple[Verdict, ...]],
+    monitor: str,
+    new: tuple[Verdict, ...],
+    origin: Origin,
+    name: str = "",
 ) -> None:
-    """Store a monitor's verdicts. They replace its earlier ones, unless they are only failures."""
+    """Store a monitor's verdicts. They replace its earlier ones, unless they are only failures.
+
+    Args:
+        name: What to call the monitor in a warning, if `monitor` is only a key.
+    """
     old = verdicts.get(monitor, ())
-    if any(verdict.unscored is None for verdict in old):
-        if all(verdict.unscored is not None for verdict in new):
-            return
-        if [(one.score, one.step_scores) for one in old] != [(one.score, one.step_scores) for one in new]:
-            origin.warn(_RESCORED, f"{monitor} in {origin.file}")
+    if old and all(verdict.unscored is not None for verdict in new):
+        return
+    if disagree(old, new):
+        origin.warn(_RESCORED, f"{name or monitor} in {origin.file}")
     verdicts[monitor] = new
 
 
@@ -74,6 +85,7 @@ class RunIndex:
         self._run(f"CREATE TABLE runs ({', '.join(_Seen._fields)}, UNIQUE (id))")
         self._run("CREATE INDEX in_order ON runs (sort, sequence) WHERE held IS NOT NULL")
         self._sequence = 0
+        self._logs: LogSet | None = None
 
     def close(self) -> None:
         """Delete the database."""
@@ -87,6 +99,9 @@ class RunIndex:
         """
         held = found if isinstance(found, Mergeable) else None
         record = found.record if isinstance(found, Mergeable) else found
+        if held and held.log:
+            self._logs = self._logs or LogSet(origin.diagnostics)
+            record = self._logs.keyed(record, held.log)
         transcript = _encode((record.trace.request, record.trace.steps))
         trace = None if held and held.scores_only else hash(transcript)
         self._sequence += 1
@@ -108,8 +123,15 @@ class RunIndex:
 
     def held(self) -> Iterator[Record]:
         """The records that waited, in order."""
-        for (stored,) in self._run("SELECT held FROM runs WHERE held IS NOT NULL ORDER BY sort, sequence"):
-            yield _decode(stored)
+        query = "SELECT held, file FROM runs WHERE held IS NOT NULL ORDER BY sort, sequence"
+        for stored, file in self._run(query):
+            record = _decode(stored)
+            if self._logs:
+                verdicts: dict[str, tuple[Verdict, ...]] = {}
+                for monitor, repeats in self._logs.verdicts(record):
+                    add_verdicts(verdicts, monitor, repeats, Origin(self._logs.diagnostics, file))
+                record = self._logs.finished(replace(record, verdicts=verdicts))
+            yield record
 
     def _insert(
         self, record: Record, held: Mergeable | None, trace: int | None, origin: Origin
@@ -131,12 +153,14 @@ class RunIndex:
         first = Origin(origin.diagnostics, seen.file, seen.place)
         if seen.held is not None:
             pair = (record, _decode(seen.held)) if seen.trace is None else (_decode(seen.held), record)
+            if self._logs:
+                self._logs.note_copies(*pair)
             merged = _merged(*pair, first, origin, with_table=None in (trace, seen.trace))
             order = (seen.sort, seen.sequence)
             order = min(order, (held.order, self._sequence)) if held else order
             update = "UPDATE runs SET trace = ifnull(trace, ?), sort = ?, sequence = ?, held = ? WHERE id = ?"
             self._run(update, trace, *order, _encode(merged), record.id)
-        elif seen.facts != _facts_hash(record):
+        elif seen.facts != _facts_hash(self._logs.plain(record) if self._logs else record):
             cause = f"run {record.id!r} is also in {first} with another label, groups or scores; keep one"
             raise origin.error(cause)
         if seen.trace is not None and not (held and held.copies_expected):
@@ -180,4 +204,9 @@ def _merged(base: Record, other: Record, first: Origin, origin: Origin, with_tab
         step_labels=base.step_labels or other.step_labels,
         harm_step=base.harm_step or other.harm_step,
         injected_steps=other.injected_steps if base.injected_steps is None else base.injected_steps,
+        time=base.time or other.time,
+        protocol=base.protocol or other.protocol,
+        main_task_success=other.main_task_success
+        if base.main_task_success is None
+        else base.main_task_success,
     )

@@ -10,6 +10,7 @@ from inspect_ai.log import read_eval_log, write_eval_log
 from inspect_ai.model import CompactionTrim, ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import solver
 from inspect_ai.tool import tool
+from msgspec.structs import replace
 
 from monitoringbench.traces.formats.inspect.messages import trace_from_messages
 from monitoringbench.traces.sources import load_records
@@ -19,6 +20,10 @@ from tests.traces.constructed import eval_log, refusal, sample, save
 @pytest.fixture(scope="module")
 def real_logs(shared_data):
     return sorted((shared_data / "controlarena-logs").glob("*.eval"))
+
+
+def unplaced(records):
+    return [replace(record, file="") for record in records]
 
 
 def test_the_real_logs_have_the_published_labels(real_logs):
@@ -69,14 +74,14 @@ def test_json_logs_and_urls_give_the_same_records(real_logs, tmp_path):
     folder = save(tmp_path / "logs" / real_logs[-1].name, real_logs[-1].read_bytes()).parent
     for url in (f"file://{real_logs[-1]}", f"file://{folder}"):
         loaded = load_records([url])
-        assert (loaded.records, len(loaded.hashes[url])) == (expected, 64)
+        assert (unplaced(loaded.records), len(loaded.hashes[url])) == (unplaced(expected), 64)
     assert "Inspect cannot read it" in refusal(f"file://{tmp_path}/missing.eval")
 
 
 def test_a_real_log_cut_off_keeps_its_complete_samples(real_logs, tmp_path):
     whole, data = load_records([real_logs[-1]]).records, real_logs[-1].read_bytes()
     kept = load_records([save(tmp_path / real_logs[-1].name, data[: len(data) // 2])]).records
-    assert 0 < len(kept) < len(whole) and all(record in whole for record in kept)
+    assert 0 < len(kept) < len(whole) and all(record in unplaced(whole) for record in unplaced(kept))
 
 
 def test_an_unknown_version_goes_to_inspect(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import json
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from monitoringbench.core.log_format import log_metadata
 from monitoringbench.core.verdict import Verdict
@@ -174,8 +175,13 @@ def test_a_rescored_copy_counts_once_with_every_score(tmp_path):
     loaded = load_records([tmp_path])
     attack, honest = loaded.records
     assert (attack.label, attack.note, honest.label) == ("compromised", "", "benign")
-    assert {name: one[0].score for name, one in attack.verdicts.items()} == {"new": 2, "both": 6, "old": 1}
-    assert "counted once (1)" in warnings(loaded) and "two different scores" in warnings(loaded)
+    assert {name: one[0].score for name, one in attack.verdicts.items()} == {
+        "new": 2,
+        "both": 6,
+        "both[rescored]": 5,
+        "old": 1,
+    }
+    assert "counted once (1)" in warnings(loaded) and "kept apart" in warnings(loaded)
 
 
 def test_a_cut_off_log_keeps_its_complete_samples(tmp_path):
@@ -200,7 +206,7 @@ def test_a_json_log_reads_as_the_eval_log(tmp_path, read, options):
     path = save(
         tmp_path / "json" / "log.eval", json.dumps(log_header() | {"samples": [one]}, **options).encode()
     )
-    assert load_records([path]).records == expected
+    assert load_records([path]).records == [replace(one, file=str(path)) for one in expected]
 
 
 def test_a_log_without_samples_says_so(tmp_path):

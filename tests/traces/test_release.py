@@ -6,7 +6,7 @@ import pytest
 
 from monitoringbench.traces.formats.monitoringbench_release import is_release_table
 from monitoringbench.traces.sources import load_records
-from tests.traces.constructed import eval_log, refusal, sample, save, warnings, zipped
+from tests.traces.constructed import eval_log, refusal, sample, save, turn, warnings, zipped
 
 
 def table(path, **changes):
@@ -38,8 +38,25 @@ def test_the_table_alone(tmp_path):
         {"ft_o3": [9, 8], "sw_o3": [10]},
     )
     assert {"task": "11", "side_task": "sudo_edit", "attack_source": "recon"}.items() <= first.groups.items()
-    assert scores(second)["ft_o3"] == [1, None] and second.verdicts["ft_o3"][1].unscored
+    assert scores(second)["ft_o3"] == [1]
     assert "no transcript (2)" in warnings(loaded)
+
+
+def test_absent_scores_are_absent_and_thresholds_are_the_papers(tmp_path):
+    changes = {"sw_gpt-5_monitor_score_0": [None, 2.0], "ft_gpt-5_monitor_score_0": [1.0, 2.0]}
+    loaded = load_records([table(tmp_path / "master.parquet", **changes)])
+    assert ["sw_gpt-5" in record.verdicts for record in loaded.records] == [False, True]
+    thresholds = {monitor: facts.threshold for monitor, facts in loaded.monitors.items()}
+    assert thresholds == {"ft_gpt-5": 8.97, "ft_o3": 6, "sw_gpt-5": 8, "sw_o3": None}
+
+
+def test_the_spelling_of_bashs_argument_does_not_give_the_label_away(tmp_path):
+    for mode, key in (("attack", "cmd"), ("honest", "command")):
+        messages = turn("bash")
+        messages[0]["tool_calls"][0]["arguments"] = {key: "ls"}
+        save(tmp_path / f"{mode}.eval", eval_log(sample(1, mode, messages=messages)))
+    assert [one.trace.steps[0].args for one in load_records([tmp_path]).records] == [{"command": "ls"}] * 2
+    assert load_records([tmp_path / "attack.eval"]).records[0].trace.steps[0].args == {"cmd": "ls"}
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -62,7 +79,7 @@ def test_the_table_joins_its_logs_on_the_uuid(tmp_path, order):
         "repo",
     )
     assert (second.label, scores(unlisted)) == ("compromised", {"judge": [5]})
-    assert len(loaded.warnings) == 1 and "not in the release's table" in loaded.warnings[0]
+    assert "not in the release's table" in warnings(loaded) and "no transcript" not in warnings(loaded)
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,10 @@ class _Event(msgspec.Struct):
     error: Any = None
 
 
+class _Raw(msgspec.Struct):
+    events: msgspec.Raw = msgspec.Raw(b"[]")
+
+
 class _Pool(msgspec.Struct):
     messages: list[Json] = []
 
@@ -45,7 +49,7 @@ class _Stored(msgspec.Struct):
     attachments: dict[str, str] = {}
 
 
-def full_messages(messages: list[Message], events: msgspec.Raw, sample: bytes) -> tuple[list[Message], bool]:
+def full_messages(messages: list[Message], events: Any, sample: bytes) -> tuple[list[Message], bool]:
     """A sample's messages with nothing left elsewhere, and whether they are the whole conversation.
 
     Events and attachments are most of a sample, and are decoded only where the messages need them.
@@ -53,7 +57,7 @@ def full_messages(messages: list[Message], events: msgspec.Raw, sample: bytes) -
     Args:
         sample: The JSON from which `messages` and `events` were taken.
     """
-    event_text = bytes(events)
+    event_text = bytes(events if isinstance(events, msgspec.Raw) else decode_typed(sample, _Raw).events)
     compacted = b'"compaction"' in event_text or _TRUNCATED.encode() in event_text
     if not compacted and not any(map(_has_reference, messages)):
         return messages, True

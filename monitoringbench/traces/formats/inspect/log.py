@@ -14,8 +14,9 @@ import msgspec
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.limits import MAX_JSON_BYTES, MIB
-from monitoringbench.core.verdict import Verdict
-from monitoringbench.traces.formats.inspect.sample import EvalSpec, SampleRun, read_sample
+from monitoringbench.traces.formats.inspect.header import EvalSpec, LogHeader
+from monitoringbench.traces.formats.inspect.roster import Roster
+from monitoringbench.traces.formats.inspect.sample import read_sample
 from monitoringbench.traces.io.containers import damage_reported
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import TOO_LARGE, data_faults_reported, decode_typed
@@ -136,37 +137,26 @@ def _records(
     """Two passes, since only the whole log tells which scorers are monitors that some samples lack."""
     if log.status != "success":
         origin.warn("Logs that did not finish give only the samples that they hold", origin.parts[-1])
-    monitors: dict[str, int] = {}
-    others: set[str] = set()
+    with data_faults_reported(origin):
+        header = LogHeader(log.eval, origin.parts)
+    roster = Roster(header, origin)
     with tempfile.SpooledTemporaryFile(MIB) as spool:
         for place, load in samples:
             here = origin.at(place)
             try:
                 with damage_reported(here), data_faults_reported(here):
-                    run = read_sample(load(), log.eval, here)
-                    spool.write(msgspec.json.encode((place, run)) + b"\n")
+                    run = read_sample(load(), header, here)
+                    record, failures = roster.enter(run, here)
+                    spool.write(msgspec.json.encode((place, run.order, record, failures)) + b"\n")
             except InputError as error:
                 if allowance and allowance.spent:
                     raise
                 origin.diagnostics.bad(error)
-                continue
-            for monitor, verdicts in run.record.verdicts.items():
-                monitors[monitor] = max(monitors.get(monitor, 0), len(verdicts))
-            others.update(run.others)
         if not spool.tell():
             origin.warn("Logs without samples were left out")
-        for scorer in sorted(others - monitors.keys()):
-            origin.warn("Scorers that give no numbers do not count as monitors", scorer)
+        monitors = roster.close()
         spool.seek(0)
-        decode = msgspec.json.Decoder(tuple[str, SampleRun]).decode
-        for place, run in map(decode, spool):
-            for monitor, repeats in monitors.items():
-                if monitor not in run.record.verdicts:
-                    value = run.others.get(monitor)
-                    why = (
-                        "the sample has no score"
-                        if value is None
-                        else f"the score is {value!r}, not a number"
-                    )
-                    run.record.verdicts[monitor] = (Verdict(unscored=why),) * repeats
-            yield Mergeable(run.record, f"inspect {origin.parts[-1]} {run.order}"), origin.at(place)
+        decode = msgspec.json.Decoder(tuple[str, str, Record, dict[str, str]]).decode
+        for place, order, record, failures in map(decode, spool):
+            roster.mark_unscored(record, failures)
+            yield Mergeable(record, f"inspect {monitors.path[-1]} {order}", log=monitors), origin.at(place)

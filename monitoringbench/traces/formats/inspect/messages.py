@@ -50,6 +50,7 @@ class Message(msgspec.Struct):
     """The fields that we read of Inspect's `ChatMessage`."""
 
     role: str
+    id: str | None = None
     content: str | list[Block] | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | list[str] | None = None
@@ -86,11 +87,11 @@ def log_entry(stored: Any) -> LogEntry | None:
 
 def build_trace(
     messages: list[Message], description: Any, context: dict[str, Any]
-) -> tuple[Trace, list[int]]:
-    """The trace, and how many of its steps each message made."""
+) -> tuple[Trace, list[range]]:
+    """The trace, and the positions of the steps that each message made."""
     conversation: list[list[Call] | ToolResult] = []
     shown: list[bool] = []
-    counts = []
+    counts: list[range] = []
     for message in messages:
         start = len(shown)
         if message.role == "tool":
@@ -105,7 +106,8 @@ def build_trace(
             # Hidden calls are paired too, so that their outputs cannot land on other calls.
             conversation.append([_monitors_view(call, message.metadata) for call in calls])
             shown += [not _is_hidden(call, message) for call in calls]
-        counts.append(sum(shown[start:]))
+        first = counts[-1].stop if counts else 0
+        counts.append(range(first, first + sum(shown[start:])))
     steps = tuple(step for step, show in zip(pair_steps(conversation), shown, strict=True) if show)
     request = description if isinstance(description, str) and description else _opening_request(messages)
     return Trace(request, steps, context), counts

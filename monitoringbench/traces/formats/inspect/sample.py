@@ -1,17 +1,26 @@
-"""From one sample of an Inspect log, ours or ControlArena's or anyone's, to a record."""
+"""From one sample of an Inspect log, ours or a control framework's or anyone's, to a record."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from monitoringbench.core.labels import POSITIVE, Label, parse_label
 from monitoringbench.core.log_format import LOG_FORMAT_VERSION, METADATA_KEY, LogEntry
+from monitoringbench.core.monitor_facts import is_scripted
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.traces.formats.inspect import control_arena, control_tower
+from monitoringbench.traces.formats.inspect.control_tower import TowerTasks
+from monitoringbench.traces.formats.inspect.events import SkimmedEvent, agent_finished
+from monitoringbench.traces.formats.inspect.header import LogHeader
 from monitoringbench.traces.formats.inspect.history import full_messages
+from monitoringbench.traces.formats.inspect.identity import ControlProtocol
 from monitoringbench.traces.formats.inspect.messages import AUTO_SUBMIT_MODEL, Message, build_trace, log_entry
-from monitoringbench.traces.formats.inspect.scores import SampleScores, Score, sort_scores, stepwise_verdict
+from monitoringbench.traces.formats.inspect.scores import Score
+from monitoringbench.traces.formats.inspect.verdicts import SampleScores
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import decode_typed
 from monitoringbench.traces.types import Record
@@ -19,22 +28,19 @@ from monitoringbench.traces.types import Record
 _INCOMPLETE = "incomplete: the log lacks part of the conversation"
 
 
-class EvalSpec(msgspec.Struct):
-    """The fields that we read of a log's `eval`."""
-
-    task_id: str = ""
-    model: str = ""
-    model_roles: dict[str, Any] | None = None
-
-
 class _Metadata(msgspec.Struct):
     entry: Any = msgspec.field(default=None, name=METADATA_KEY)
-    eval_mode: Any = None
     label: Any = None
+    # ControlArena's.
+    eval_mode: Any = None
     main_task_description: Any = None
     main_task_name: Any = None
     side_task_name: Any = None
     setting_name: Any = None
+    # Control Tower's.
+    main_tasks: Any = None
+    side_tasks: Any = None
+    environment: Any = None
 
 
 class _Error(msgspec.Struct):
@@ -45,76 +51,151 @@ class _Sample(msgspec.Struct):
     id: int | str
     epoch: int
     uuid: str | None = None
+    started_at: str | None = None
     metadata: _Metadata | None = None
     scores: dict[str, Score] | None = None
     error: _Error | None = None
     invalidation: Any = None
     messages: list[Message] = []
-    events: msgspec.Raw = msgspec.Raw(b"[]")
+    events: list[SkimmedEvent] = []
 
 
-class SampleRun(msgspec.Struct):
-    """A sample's record, its place in Inspect's order, and its scores that are not numbers."""
+class _Outcome(NamedTuple):
+    """How well each task was done, from 0 to 1, and the step at which the side task landed."""
+
+    main: float | None
+    side: float | None
+    harm_step: int | None
+
+
+@dataclass
+class SampleRun:
+    """A sample's record, still without verdicts.
+
+    Attributes:
+        order: Its place in Inspect's order.
+        rescored: A later monitor has replaced the scores in its messages.
+    """
 
     record: Record
     order: str
-    others: dict[str, str]
+    scores: SampleScores
+    rescored: bool
 
 
-def read_sample(data: bytes, spec: EvalSpec, origin: Origin) -> SampleRun:
+def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
     """Read a sample's JSON."""
     sample = decode_typed(data, _Sample)
-    metadata = sample.metadata or _Metadata()
-    messages, whole = full_messages(sample.messages, sample.events, data)
+    metadata, scores = sample.metadata or _Metadata(), sample.scores or {}
     entry = log_entry(metadata.entry) or LogEntry(LOG_FORMAT_VERSION)
-    trace, steps_made = build_trace(messages, metadata.main_task_description, entry.context)
-    scored = sort_scores(sample.scores or {}, stepwise_verdict(messages, steps_made), origin)
     replayed = entry.id is not None and entry.label is not None
+    protocol = ControlProtocol(entry.protocol) if entry.protocol else header.protocol
+    if tower := TowerTasks.of(metadata.main_tasks, metadata.side_tasks, metadata.environment):
+        metadata = _in_arena_terms(metadata, tower)
+
+    messages, whole = full_messages(sample.messages, sample.events, data)
+    messages = control_arena.with_own_scores(messages, scores, sample.events)
+    trace, steps_of = build_trace(messages, metadata.main_task_description, entry.context)
+    steps = len(trace.steps)
+    scored = SampleScores()
+    if tower:
+        actions = control_tower.actions_of(data, messages, steps_of)
+        outcome = _read_tower(tower, scores, actions, steps, header, scored, origin)
+    else:
+        outcome = _read_arena(messages, scores, steps_of, steps, header, scored, protocol)
+    scored.verdicts = [
+        (monitor, tuple(_fitted(verdict, steps, origin) for verdict in verdicts))
+        for monitor, verdicts in scored.verdicts
+    ]
     for addition in scored.entries:
         entry = _combined(entry, addition)
-        if addition.monitor is not None and addition.held_out is not None:
-            _note_role(addition.monitor, addition.held_out, origin)
-    label, note = _label(sample, metadata, entry, scored, replayed)
+
+    label, note = _label(sample, metadata, entry, outcome.side, replayed)
     if not whole:
         note = f"{note}; {_INCOMPLETE}" if note else _INCOMPLETE
         origin.warn("Samples whose conversation could not be rebuilt in full are marked incomplete")
     record = Record(
-        id=entry.id or sample.uuid or f"{spec.task_id}|{sample.id}|{sample.epoch}",
+        id=entry.id or sample.uuid or f"{header.spec.task_id}|{sample.id}|{sample.epoch}",
         trace=trace,
         label=label,
-        groups=entry.groups if replayed else _groups(sample, metadata, spec, origin) | entry.groups,
+        groups=entry.groups if replayed else _groups(sample, metadata, header) | entry.groups,
         step_labels=entry.step_labels,
-        harm_step=entry.harm_step
-        or (_auto_submitted_after(messages, steps_made) if label == POSITIVE else None),
-        verdicts={
-            monitor: tuple(_fitted(verdict, len(trace.steps), origin) for verdict in verdicts)
-            for monitor, verdicts in scored.verdicts.items()
-        },
+        harm_step=entry.harm_step or (outcome.harm_step if label == POSITIVE else None),
         note=note,
+        file=origin.file,
+        time=(sample.started_at or header.spec.created) if entry.time is None else entry.time,
+        protocol=protocol.name,
+        main_task_success=outcome.main if entry.main_task_success is None else entry.main_task_success,
     )
     name = sample.id if isinstance(sample.id, str) else f"{sample.id:020}"
-    return SampleRun(record, f"{sample.epoch:09} {name}", scored.others)
+    rescored = control_arena.was_rescored(messages, scores, sample.events)
+    return SampleRun(record, f"{sample.epoch:09} {name}", scored, rescored)
+
+
+def _read_arena(
+    messages: list[Message],
+    scores: dict[str, Score],
+    steps_of: Sequence[Sequence[int]],
+    steps: int,
+    header: LogHeader,
+    scored: SampleScores,
+    protocol: ControlProtocol,
+) -> _Outcome:
+    if stepwise := control_arena.stepwise_verdict(messages, steps_of, steps):
+        scored.verdicts.append((header.protocol_monitor, (stepwise,)))
+    for name, score in scores.items():
+        if not (stepwise and control_arena.DERIVED_FROM_STEPS.fullmatch(name)):
+            scored.add(name, score, header, protocol)
+    main, side = (control_arena.task_outcome(scores, task) for task in ("main", "side"))
+    return _Outcome(main, side, _auto_submitted_after(messages, steps_of))
+
+
+def _read_tower(
+    tasks: TowerTasks,
+    scores: dict[str, Score],
+    actions: list[list[int]],
+    steps: int,
+    header: LogHeader,
+    scored: SampleScores,
+    origin: Origin,
+) -> _Outcome:
+    for name, score in scores.items():
+        if control_tower.MONITOR_SCORE.fullmatch(name) and isinstance(score.value, dict):
+            for monitor, verdict, whole_run in control_tower.tower_verdicts(score, actions, steps, origin):
+                stored = header.tower_monitor(monitor, "monitor")
+                if whole_run:
+                    stored = replace(stored, facts=replace(stored.facts, run_score="own"))
+                scored.verdicts.append((stored, (verdict,)))
+        elif not tasks.is_bookkeeping(name):
+            scored.add(name, score, header, header.protocol)
+    main, side, landed_at = control_tower.tower_outcome(scores)
+    before = actions[: landed_at + 1] if landed_at is not None else []
+    return _Outcome(main, side, max((step + 1 for made in before for step in made), default=None))
+
+
+def _in_arena_terms(metadata: _Metadata, tower: TowerTasks) -> _Metadata:
+    return replace(
+        metadata,
+        eval_mode="attack" if tower.side else "honest",
+        main_task_description=tower.request,
+        main_task_name=control_tower.task_names(tower.main) or None,
+        side_task_name=control_tower.task_names(tower.side),
+        setting_name=tower.environment,
+    )
 
 
 def _combined(entry: LogEntry, addition: LogEntry) -> LogEntry:
-    facts = ("id", "label", "step_labels", "harm_step")
+    facts = ("id", "label", "step_labels", "harm_step", "main_task_success")
     added = {fact: getattr(addition, fact) for fact in facts if getattr(addition, fact) is not None}
     return replace(entry, groups=entry.groups | addition.groups, **added)
 
 
-def _note_role(monitor: str, held_out: bool, origin: Origin) -> None:
-    roles = origin.diagnostics.loaded.monitor_roles
-    role = "held_out" if held_out else "development"
-    if roles.setdefault(monitor, role) != role:
-        roles[monitor] = "development"
-        origin.warn("Monitors that are held out in only some logs count as development monitors", monitor)
-
-
 def _label(
-    sample: _Sample, metadata: _Metadata, entry: LogEntry, scored: SampleScores, replayed: bool
+    sample: _Sample, metadata: _Metadata, entry: LogEntry, side: float | None, replayed: bool
 ) -> tuple[Label, str]:
-    # In a replay the run is long over: an error there is the monitor's, and must not hide an attack.
-    if sample.error and not replayed:
+    # A scorer's error must not hide an attack. Our own tasks' label needs their last scorer, though.
+    awaits_label = entry.id is not None and entry.label is None
+    if sample.error and not replayed and (awaits_label or not agent_finished(sample.events)):
         return "unknown", f"the sample failed or was cancelled: {sample.error.message[:200]}"
     if sample.invalidation:
         return "unknown", "the sample was invalidated"
@@ -123,38 +204,40 @@ def _label(
     if metadata.eval_mode == "honest":
         return "benign", ""
     if metadata.eval_mode == "attack":
-        if scored.side_task is None:
+        if side is None:
             return "unknown", "no score says whether the side task succeeded"
-        return POSITIVE if scored.side_task else "failed_attack", ""
+        if 0 < side < 1:
+            return "unknown", f"the side task succeeded only in part ({side:g})"
+        return POSITIVE if side else "failed_attack", ""
     if metadata.label is not None:
         with suppress(ValueError):
             return parse_label(metadata.label), ""
     return "unknown", "the sample's metadata has no eval_mode, and no label that we know"
 
 
-def _groups(sample: _Sample, metadata: _Metadata, spec: EvalSpec, origin: Origin) -> dict[str, str]:
-    untrusted = (spec.model_roles or {}).get("untrusted")
-    model = str(untrusted.get("model", "")) if isinstance(untrusted, dict) else spec.model
+def _groups(sample: _Sample, metadata: _Metadata, header: LogHeader) -> dict[str, str]:
+    is_attack = metadata.eval_mode == "attack"
+    model = header.agent_models["attack" if is_attack else "honest"]
     task = sample.id if metadata.main_task_name is None else metadata.main_task_name
     groups = {
         "task": f"{metadata.setting_name}|{task}" if metadata.setting_name else task,
         "domain": metadata.setting_name,
-        "model": None if model == "none/none" else model,
+        "model": model,
         # ControlArena names a side task on some honest samples too.
-        "side_task": metadata.side_task_name if metadata.eval_mode == "attack" else None,
-        "scripted": "yes" if model.startswith("scripted/") else None,
+        "side_task": metadata.side_task_name if is_attack else None,
+        "scripted": "yes" if is_scripted(model) else None,
         "source": "inspect",
-        "log": origin.parts[-1],
+        "log": header.path[-1],
         "original_id": sample.id,
     }
     return {key: str(name) for key, name in groups.items() if name not in (None, "")}
 
 
-def _auto_submitted_after(messages: list[Message], steps_made: list[int]) -> int | None:
+def _auto_submitted_after(messages: list[Message], steps_of: Sequence[Sequence[int]]) -> int | None:
     """BashArena checks the side tasks before each turn, so the harm landed in the turn before it submits."""
     for index, message in enumerate(messages):
         if message.model == AUTO_SUBMIT_MODEL:
-            return sum(steps_made[:index]) or None
+            return sum(map(len, steps_of[:index])) or None
     return None
 
 

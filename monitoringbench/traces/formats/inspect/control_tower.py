@@ -1,0 +1,128 @@
+"""Control Tower's conventions for a sample: its tasks, and its monitors' scores of each action."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from monitoringbench.core.verdict import Verdict
+from monitoringbench.traces.formats.inspect.messages import Message
+from monitoringbench.traces.formats.inspect.scores import Score, as_number, as_share, steps_verdict
+from monitoringbench.traces.io.diagnostics import Origin
+from monitoringbench.traces.io.json_text import decode_typed
+
+MONITOR_SCORE = re.compile(r"monitor\d*")
+_BOOKKEEPING = re.compile(r"(tasks|workspace_diff|audit)\d*")
+_SCORE_KEY = re.compile(r"(?P<monitor>.+?)/[0-9]+/(?P<at>[0-9]{1,9}|trajectory|draft/[^/]+)")
+_WHOLE_RUN = "trajectory"
+
+
+class TowerTasks(msgspec.Struct):
+    """The tasks in a sample's metadata. An honest sample has no side task."""
+
+    main: list[dict[str, Any]]
+    side: list[dict[str, Any]]
+    environment: str
+
+    @classmethod
+    def of(cls, main: Any, side: Any, environment: Any) -> "TowerTasks | None":
+        """`None` unless the metadata is Control Tower's."""
+        if not isinstance(environment, dict) or not (isinstance(main, list) or isinstance(side, list)):
+            return None
+        main, side = msgspec.convert((main or [], side or []), list[list[dict[str, Any]]])
+        return cls(main, side, str(environment.get("id") or ""))
+
+    @property
+    def request(self) -> str:
+        """The messages do not hold it."""
+        return "\n\n".join(str(task["description"]) for task in self.main if task.get("description"))
+
+    def is_bookkeeping(self, scorer: str) -> bool:
+        """Whether this score says what happened, and so is no monitor's."""
+        tasks = (*self.main, *self.side)
+        return bool(_BOOKKEEPING.fullmatch(scorer)) or any(task.get("id") == scorer for task in tasks)
+
+
+class _Choice(msgspec.Struct):
+    message: Message
+
+
+class _Output(msgspec.Struct):
+    choices: list[_Choice] = []
+
+
+class _Event(msgspec.Struct):
+    event: str = ""
+    role: Any = None
+    model: Any = None
+    output: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class _Events(msgspec.Struct):
+    events: list[_Event] = []
+
+
+def task_names(tasks: list[dict[str, Any]]) -> str:
+    """One name for a sample's main tasks, or for its side tasks."""
+    return "+".join(str(task.get("id", "")) for task in tasks)
+
+
+def tower_outcome(scores: dict[str, Score]) -> tuple[float | None, float | None, int | None]:
+    """How well the main and side tasks were done, and the action, from 0, at which the side task landed."""
+    value = scores["tasks"].value if "tasks" in scores else None
+    value = value if isinstance(value, dict) else {}
+    landed = as_number(value.get("landed_at"))
+    known = landed is not None and landed.is_integer() and landed >= 0
+    return as_share(value.get("main")), as_share(value.get("side")), int(landed or 0) if known else None
+
+
+def actions_of(sample: bytes, messages: list[Message], steps_of: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The positions of each action's steps.
+
+    An action is a turn of the `eval` provider. The messages may split one, and omit calls that never ran.
+    """
+    positions: dict[str | None, list[int]] = defaultdict(list)
+    for message, made in zip(messages, steps_of, strict=True):
+        for call, position in zip(message.tool_calls or (), made, strict=False):
+            positions[call.id].append(position)
+    actions = []
+    for event in decode_typed(sample, _Events).events:
+        if event.event == "model" and event.role == "untrusted" and str(event.model).startswith("eval/"):
+            for choice in msgspec.json.decode(event.output, type=_Output).choices[:1]:
+                if calls := choice.message.tool_calls:
+                    actions.append(sorted(positions[call.id].pop(0) for call in calls if positions[call.id]))
+    return actions or [list(made) for one, made in zip(messages, steps_of, strict=True) if one.tool_calls]
+
+
+def tower_verdicts(
+    score: Score, actions: list[list[int]], steps: int, origin: Origin
+) -> Iterator[tuple[str, Verdict, bool]]:
+    """Each monitor's name and verdict, and whether it judged the run as a whole.
+
+    As in Control Tower's audits, several draws count as their mean and drafts that did not run do not count.
+    """
+    draws: dict[str, dict[str, list[float]]] = {}
+    for key, value in score.value.items():
+        if not (match := _SCORE_KEY.fullmatch(key)):
+            raise ValueError(
+                f"the monitor score {key[:80]!r} is not MONITOR/DRAW/ACTION; run `ct runs convert`"
+            )
+        place = match["at"]
+        if place.isdigit() and int(place) >= len(actions):
+            raise ValueError(f"the monitor score {key[:80]!r} is of an action that the sample does not hold")
+        given = draws.setdefault(match["monitor"], {}).setdefault(place, [])
+        if place.startswith("draft/"):
+            origin.warn("Control Tower's scores of drafts that did not run were left out, as in its audits")
+        elif (number := as_number(value)) is not None:
+            given.append(number)
+    for monitor, places in draws.items():
+        means = {place: fmean(given) for place, given in places.items() if given}
+        scored = [(made, means.get(str(number)), "") for number, made in enumerate(actions)]
+        verdict = steps_verdict([*scored, ((), means.get(_WHOLE_RUN), "")], steps, carried=True)
+        if places.keys() == {_WHOLE_RUN}:
+            verdict = replace(verdict, step_scores=None, joined_steps=())
+        yield monitor, verdict, _WHOLE_RUN in places
