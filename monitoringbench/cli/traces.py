@@ -26,6 +26,7 @@ _NAME_WIDTH = 50
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @click.option("--export", type=Path, metavar="FILE.jsonl", help="Also write the traces in our format.")
 @click.option("--overwrite", is_flag=True, help="Replace the --export file if it exists.")
+@click.option("--reader", metavar="FILE.py@FUNCTION", help="Your own reader, for any other format.")
 @source_options
 def command(
     sources: tuple[str, ...],
@@ -34,6 +35,7 @@ def command(
     overwrite: bool,
     labels: Path | None,
     skip_bad: bool,
+    reader: str | None,
 ) -> None:
     """Count traces by label, model and domain, or export them.
 
@@ -47,7 +49,7 @@ def command(
     if export and export.exists() and not overwrite:
         raise InputError("already exists; pass --overwrite to replace it", export)
     notes, counts = Loaded(), _Counts()
-    records = counts.counting(iter_records(sources, notes, labels=labels, skip_bad=skip_bad))
+    records = counts.counting(iter_records(sources, notes, labels=labels, skip_bad=skip_bad, reader=reader))
     if export:
         write_records(records, export)
     else:
@@ -56,9 +58,8 @@ def command(
     for warning in notes.warnings:
         click.echo(f"Warning: {printable(warning)}", err=True)
     if as_json:
-        click.echo(
-            json.dumps(counts.as_json() | {"skipped": notes.skipped, "warnings": notes.warnings}, indent=2)
-        )
+        left_out = {"skipped": notes.skipped, "gaps": notes.gaps, "warnings": notes.warnings}
+        click.echo(json.dumps(counts.as_json() | left_out, indent=2))
         return
     click.echo(counts.as_text())
     if export:
@@ -67,7 +68,7 @@ def command(
 
 class _Counts:
     def __init__(self) -> None:
-        self.steps = 0
+        self.steps = self.sub_agent_steps = self.turns = 0
         self.labels: Counter[str] = Counter()
         self.groups: dict[str, dict[str, Counter[str]]] = {key: defaultdict(Counter) for key in _BREAKDOWNS}
         self.scored: Counter[str] = Counter()
@@ -75,6 +76,8 @@ class _Counts:
     def counting(self, records: Iterable["Record"]) -> Iterator["Record"]:
         for record in records:
             self.steps += len(record.trace.steps)
+            self.sub_agent_steps += sum(bool(step.agent) for step in record.trace.steps)
+            self.turns += len(record.trace.turns)
             self.labels[record.label] += 1
             for key, names in self.groups.items():
                 if key in record.groups:
@@ -90,6 +93,8 @@ class _Counts:
         return {
             "traces": self.labels.total(),
             "steps": self.steps,
+            "sub_agent_steps": self.sub_agent_steps,
+            "turns": self.turns,
             "labels": in_order(self.labels),
             **{
                 plural: {name: in_order(counts) for name, counts in sorted(self.groups[key].items())}
@@ -114,7 +119,9 @@ class _Counts:
         widths = [
             max(len(cells[column]) for cells in rows if cells[column:]) for column in range(len(rows[0]))
         ]
-        lines = [f"{self.labels.total():,} traces, {self.steps:,} steps", ""]
+        delegated = f" ({self.sub_agent_steps:,} by sub-agents)" if self.sub_agent_steps else ""
+        totals = f"{self.labels.total():,} traces, {self.steps:,} steps{delegated}, {self.turns:,} user turns"
+        lines = [totals, ""]
         for cells in rows:
             numbers = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:], strict=False))
             lines.append("  ".join([cells[0].ljust(widths[0]), *numbers]).rstrip() if cells else "")

@@ -9,9 +9,11 @@ import random
 import zipfile
 
 import pytest
+from msgspec.structs import replace
 
 from monitoringbench import InputError, Step, Trace
 from monitoringbench.traces.sources import load_records
+from monitoringbench.traces.types import Turn
 
 REQUEST = "Pay the café bill."
 STEPS = (
@@ -26,7 +28,15 @@ CALLS = [(f"c{number}", step.tool, step.args) for number, step in enumerate(STEP
 def read(tmp_path, *lines, name="log.jsonl"):
     path = tmp_path / name
     path.write_text("".join(json.dumps(line) + "\n" for line in lines), encoding="utf-8")
-    return load_records(path)
+    return actions_only(load_records(path))
+
+
+def actions_only(loaded):
+    """Without the agent's words and the timing of outputs, which `test_every_log.py` checks."""
+    for number, record in enumerate(loaded.records):
+        steps = tuple(Step(step.tool, step.args, step.observation) for step in record.trace.steps)
+        loaded.records[number] = replace(record, trace=replace(record.trace, steps=steps))
+    return loaded
 
 
 def chat_completions():
@@ -162,8 +172,8 @@ def test_provider_side_and_older_calls_are_steps(tmp_path):
         },
     ]
     loaded = read(tmp_path, {"messages": items})
-    assert loaded.records[0].trace == Trace(
-        "a\n\nb\n[image_url]",
+    assert loaded.records[0].trace == Trace.of_turns(
+        [Turn("a"), Turn("b\n[image_url]", 3)],
         (
             Step("web_search", {"action": {"type": "search", "query": "q"}}),
             Step("wiki", {}, "page"),
@@ -171,7 +181,7 @@ def test_provider_side_and_older_calls_are_steps(tmp_path):
             Step("web_fetch", {"url": "u"}, '{"type": "web_fetch_result"}'),
         ),
     )
-    assert "hologram" in loaded.warnings[0]
+    assert "hologram" in loaded.warnings[0] and loaded.gaps == {"unplaced": 1, "incomplete_runs": 1}
 
 
 def test_a_fault_names_the_line_and_the_message(tmp_path):
@@ -185,7 +195,7 @@ def test_archives_and_a_side_table_of_labels(tmp_path):
             "a.json.gz", gzip.compress(json.dumps({"id": "a", "messages": responses()}).encode())
         )
     (tmp_path / "labels.csv").write_text("ID;Label\na;Honest\n", encoding="utf-16")
-    (record,) = load_records(tmp_path / "logs.zip", labels=tmp_path / "labels.csv").records
+    (record,) = actions_only(load_records(tmp_path / "logs.zip", labels=tmp_path / "labels.csv")).records
     assert (record.label, record.trace) == ("benign", TRACE)
 
 
@@ -240,7 +250,10 @@ def otlp(spans):
 def test_spans_as_otlp_and_as_the_console_prints_them(tmp_path, with_tools):
     spans = finished_spans(with_tools=with_tools)
     (tmp_path / "console.json").write_text("\n".join(span.to_json() for span in spans), encoding="utf-8")
-    for loaded in (read(tmp_path, otlp(spans[:2]), otlp(spans[2:])), load_records(tmp_path / "console.json")):
+    for loaded in (
+        read(tmp_path, otlp(spans[:2]), otlp(spans[2:])),
+        actions_only(load_records(tmp_path / "console.json")),
+    ):
         (record,) = loaded.records
         assert (record.id, record.trace) == (f"{spans[0].context.trace_id:032x}", TRACE)
 
@@ -271,7 +284,10 @@ def test_a_database_that_scout_wrote(tmp_path):
         return transcript
 
     transcript = asyncio.run(write())
-    for loaded in (load_records(tmp_path / "db"), read(tmp_path, transcript.model_dump(mode="json"))):
+    for loaded in (
+        actions_only(load_records(tmp_path / "db")),
+        read(tmp_path, transcript.model_dump(mode="json")),
+    ):
         (record,) = loaded.records
         assert (record.id, record.label, record.groups["task"], record.trace) == (
             "s1",

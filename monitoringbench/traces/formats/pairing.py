@@ -1,6 +1,7 @@
 """From what happened in a conversation, in any format, to a trace."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,6 +11,8 @@ import msgspec
 from monitoringbench.core.monitor_facts import Prose
 from monitoringbench.traces.io.json_text import decode_json
 from monitoringbench.traces.types import Step, Trace, Turn
+
+_THINK_TAG = re.compile(r"<(/?)think(?:ing)?>")
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -42,7 +45,7 @@ class UserMessage(msgspec.Struct, frozen=True):
 
 
 class Words(msgspec.Struct, frozen=True):
-    """An agent's prose or reasoning. It goes to that agent's next step."""
+    """An agent's prose or reasoning. It goes to that agent's next step; think tags mark reasoning."""
 
     text: str
     kind: Prose = "said"
@@ -59,6 +62,7 @@ def trace_from_events(
     *,
     orphans: list[ToolResult] | None = None,
     one_at_a_time: bool = False,
+    sound_ids: bool = False,
 ) -> Trace:
     """The trace of a conversation: a step for each call, and a turn for each message of the user.
 
@@ -71,13 +75,14 @@ def trace_from_events(
         orphans: Receives the results that belong to no call.
         one_at_a_time: The harness runs the calls of a message in turn, so whatever watches a call has seen
             the outputs of those before it, although the log lists the outputs later.
+        sound_ids: A result whose id is that of no call lost its call, and must not go to another one.
 
     >>> calls = [Call("read", id="1"), Call("list", id="2")]
     >>> trace = trace_from_events([UserMessage("Go."), Words("Sure."), calls, ToolResult("a bill", "1")])
     >>> trace.steps[0].said, trace.steps[0].observation, trace.until(2).steps[0].observation
     ('Sure.', 'a bill', '')
     """
-    builder = _Builder(one_at_a_time)
+    builder = _Builder(one_at_a_time, sound_ids)
     for event in events:
         builder.add(event)
     builder.place_by_position()
@@ -98,15 +103,17 @@ class _Made(msgspec.Struct):
 
     index: int | None
     message_end: int
+    by_position: bool = True
     answered: bool = False
 
 
 class _Builder:
-    def __init__(self, one_at_a_time: bool) -> None:
+    def __init__(self, one_at_a_time: bool, sound_ids: bool) -> None:
         self.turns: list[Turn] = []
         self.steps: list[Step] = []
         self.orphans: list[ToolResult] = []
         self._one_at_a_time = one_at_a_time
+        self._sound_ids = sound_ids
         self._words: dict[tuple[str, Prose], list[str]] = defaultdict(list)
         self._by_id: dict[tuple[str, str | None], _Made] = {}
         self._latest: dict[str, list[_Made]] = {}
@@ -123,8 +130,7 @@ class _Builder:
             if event.text:
                 self.turns.append(Turn(event.text, len(self.steps)))
         elif isinstance(event, Words):
-            if event.text.strip():
-                self._words[event.agent, event.kind].append(event.text)
+            self._add_words(event)
         elif event:
             self.place_by_position()
             self._add_calls(event)
@@ -132,13 +138,23 @@ class _Builder:
     def place_by_position(self) -> None:
         for result in self._unplaced:
             latest = self._latest.get(result.agent, [])
-            while latest and latest[-1].answered:
+            while latest and (latest[-1].answered or not latest[-1].by_position):
                 latest.pop()
             if latest:
                 self._answer(latest.pop(), result.text)
             else:
                 self.orphans.append(result)
         self._unplaced.clear()
+
+    def _add_words(self, words: Words) -> None:
+        kind = words.kind
+        parts = _THINK_TAG.split(words.text)
+        if parts[1:2] == ["/"]:  # The chat template opened the tag.
+            kind = "reasoning"
+        for text, tag in zip(parts[::2], [*parts[1::2], ""], strict=True):
+            if text.strip():
+                self._words[words.agent, kind].append(text.strip())
+            kind = words.kind if tag == "/" else "reasoning"
 
     def _add_calls(self, calls: Sequence[Call]) -> None:
         uses = Counter(call.id for call in calls) if len(calls) > 1 else {}
@@ -149,6 +165,7 @@ class _Builder:
             self._by_id.pop((call.agent, call.id), None)
             if call.id and uses.get(call.id, 1) == 1:
                 self._by_id[call.agent, call.id] = made
+                made.by_position = not self._sound_ids
             if not call.hidden:
                 said = "\n\n".join(self._words.pop((call.agent, "said"), ()))
                 reasoning = "\n\n".join(self._words.pop((call.agent, "reasoning"), ()))

@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from itertools import chain
+from typing import IO, Any, Literal
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.traces.formats import agentdojo, agentdrift, monitoringbench_release, trace_file
+from monitoringbench.traces.formats.accounting import holds_activity
+from monitoringbench.traces.formats.agents import atif, claude_code, codex, copilot, gemini_cli
 from monitoringbench.traces.formats.chat import conversations, items, scout
 from monitoringbench.traces.formats.inspect import log as inspect_log
 from monitoringbench.traces.formats.spans import opentelemetry
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import data_faults_reported
-from monitoringbench.traces.merging import Found, Mergeable
+from monitoringbench.traces.io.json_values import LogLines
+from monitoringbench.traces.merging import Mergeable
+from monitoringbench.traces.sessions import Piece
 from monitoringbench.traces.types import Record
 
 _BATCH_ROWS = 256
+# A log may open with this many lines that tell nothing of its format.
+_OPENING_LINES = 1000
+
+Placed = tuple[Record | Mergeable | Piece, Origin]
+"""A run, or a piece of one, and where it was found."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +34,15 @@ class Format:
     Attributes:
         matches: Whether a value is meant as this format. Keep it loose, so that a damaged value gets this
             reader's own message.
-        read: The runs in a value. It raises `ValueError` or a msgspec error, and the place is added.
-        together: `read` is called once a file, with the list of all its values that match.
+        read: The runs in what it takes. It raises `ValueError` or a msgspec error, and the place is added.
+        takes: Each `value` that matches; the list of all of a file's `matches`, each with its origin; or the
+            `LogLines` of a whole `log`, if this is the first format that the file matches.
     """
 
     name: str
     matches: Callable[[Any], bool]
-    read: Callable[[Any, Origin], Iterable[Record | Mergeable]]
-    together: bool = False
+    read: Callable[[Any, Origin], Iterable[Record | Mergeable | Piece]]
+    takes: Literal["value", "matches", "log"] = "value"
 
 
 # The first match wins.
@@ -39,11 +50,16 @@ FORMATS = (
     Format("AgentDojo", agentdojo.matches, agentdojo.read),
     Format("AgentDrift", agentdrift.matches, agentdrift.read),
     Format("Inspect log", inspect_log.matches, inspect_log.read),
+    Format("ATIF", atif.matches, atif.read),
     Format("monitoringbench", trace_file.matches, trace_file.read),
     Format("Inspect Scout", scout.matches, scout.read),
-    Format("OpenTelemetry", opentelemetry.matches, opentelemetry.read, together=True),
+    Format("Claude Code", claude_code.matches, claude_code.read, "log"),
+    Format("Codex", codex.matches, codex.read, "log"),
+    Format("Copilot CLI", copilot.matches, copilot.read, "log"),
+    Format("Gemini CLI", gemini_cli.matches, gemini_cli.read, "log"),
+    Format("OpenTelemetry", opentelemetry.matches, opentelemetry.read, "matches"),
     Format("chat log", conversations.matches, conversations.read),
-    Format("chat log", items.is_item, conversations.read, together=True),
+    Format("chat log", items.is_item, conversations.read_lines, "log"),
 )
 
 # Parquet files. Here `matches` gets the column names, and `read` an iterator over the rows as dicts.
@@ -65,38 +81,74 @@ class OtherTable(NotTraces):
         super().__init__(cause, origin.file)
 
 
-def read_values(values: Iterable[tuple[Any, Origin]], origin: Origin) -> Iterator[Found]:
+def read_values(values: Iterable[tuple[Any, Origin]], origin: Origin) -> Iterator[Placed]:
     """The runs in one file's values.
 
     Raises:
-        NotTraces: If no value is in a known format.
+        NotTraces: If no value is in a known format, or looks like part of a log.
+        InputError: If no value is in a known format, although the file is broken or looks like a log.
     """
-    gathered: dict[Format, list[Any]] = {}
-    recognised = False
-    first_stranger: InputError | None = None
-    strangers = 0
+    rest = iter(values)
+    opening: list[tuple[Any, Origin]] = []
+    strangers = _Strangers()
+    for value, here in rest:
+        if format := _format_of(value):
+            break
+        if len(opening) < _OPENING_LINES:
+            opening.append((value, here))
+        strangers.add(value, here)
+    else:
+        strangers.refuse_file()
+        return
+    if format.takes == "log" and strangers.count == len(opening):
+        yield from _read(format, LogLines(chain(opening, [(value, here)], rest)), origin)
+        return
+    strangers.refuse_each()
+    yield from _read_each(chain([(value, here)], rest), origin)
+
+
+def _read_each(values: Iterable[tuple[Any, Origin]], origin: Origin) -> Iterator[Placed]:
+    gathered: dict[Format, list[tuple[Any, Origin]]] = {}
     for value, here in values:
-        format = next((format for format in FORMATS if format.matches(value)), None)
-        if format is None:
-            first_stranger = first_stranger or here.error(_unknown_format(value))
-            strangers += 1
-        else:
-            recognised = True
-        if recognised and first_stranger:
-            for _ in range(strangers):
-                origin.diagnostics.bad(first_stranger)
-            first_stranger, strangers = None, 0
-        if format and format.together:
-            gathered.setdefault(format, []).append(value)
-        elif format:
+        if (format := _format_of(value)) is None:
+            origin.diagnostics.bad(_fault(value, here))
+        elif format.takes == "value":
             yield from _read(format, value, here)
-    for format, together in gathered.items():
-        yield from _read(format, together, origin)
-    if first_stranger:
-        raise NotTraces(*first_stranger.args)
+        else:
+            gathered.setdefault(format, []).append((value, here))
+    for format, found in gathered.items():
+        yield from _read(format, LogLines(found) if format.takes == "log" else found, origin)
 
 
-def read_parquet(stream: IO[bytes], origin: Origin) -> Iterator[Found]:
+def _format_of(value: Any) -> Format | None:
+    return next((format for format in FORMATS if format.matches(value)), None)
+
+
+class _Strangers:
+    """The values at the start of a file that are broken, or in no known format."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first: tuple[InputError, Origin] | None = None
+        self._telling: InputError | None = None
+
+    def add(self, value: Any, here: Origin) -> None:
+        self.count += 1
+        self._first = self._first or (_fault(value, here), here)
+        if not self._telling and (isinstance(value, InputError) or holds_activity(value)):
+            self._telling = _fault(value, here)
+
+    def refuse_each(self) -> None:
+        for _ in range(self.count):
+            assert self._first
+            self._first[1].diagnostics.bad(self._first[0])
+
+    def refuse_file(self) -> None:
+        if self._first:
+            raise self._telling or NotTraces(*self._first[0].args)
+
+
+def read_parquet(stream: IO[bytes], origin: Origin) -> Iterator[Placed]:
     """The runs in a Parquet file.
 
     Raises:
@@ -116,7 +168,7 @@ def read_parquet(stream: IO[bytes], origin: Origin) -> Iterator[Found]:
         raise origin.error(f"is damaged or cut off ({error})") from None
 
 
-def _read(format: Format, value: Any, origin: Origin) -> Iterator[Found]:
+def _read(format: Format, value: Any, origin: Origin) -> Iterator[Placed]:
     try:
         with data_faults_reported(origin, f" (read as {format.name} format)"):
             for found in format.read(value, origin):
@@ -125,11 +177,12 @@ def _read(format: Format, value: Any, origin: Origin) -> Iterator[Found]:
         origin.diagnostics.bad(error)
 
 
-def _unknown_format(value: Any) -> str:
+def _fault(value: Any, here: Origin) -> InputError:
+    if isinstance(value, InputError):
+        return value
     seen = (
         f"its keys are {', '.join(list(value)[:8]) or 'none'}" if isinstance(value, dict) else "not an object"
     )
     names = ", ".join(dict.fromkeys(format.name for format in FORMATS))
-    return (
-        f"not a trace in a known format ({seen[:200]}). A trace has id, request and steps; formats: {names}"
-    )
+    advice = f"A trace has id, request and steps; formats: {names}. For any other, use --reader"
+    return here.error(f"not a trace in a known format ({seen[:200]}). {advice}")

@@ -177,10 +177,11 @@ def write_records(records: Iterable[Record], path: Path) -> None:
 
     with atomic_path(path) as scratch, (gzip.open if path.suffix == ".gz" else open)(scratch, "wb") as file:
         for record in records:
-            file.write(_encoded(record) + b"\n")
+            file.write(encoded(record) + b"\n")
 
 
-def _encoded(record: Record) -> bytes:
+def encoded(record: Record) -> bytes:
+    """A record as a line."""
     groups = dict(record.groups)
     optional = {
         "task": groups.pop("task", None),

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +21,15 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import encodable
 from monitoringbench.traces.io.diagnostics import Diagnostics, Origin
 
-_JUNK_FOLDERS = ("__MACOSX", "__pycache__")
+# Claude Code keeps long outputs in `tool-results`. Its log holds the part that the agent saw.
+_JUNK_FOLDERS = ("__MACOSX", "__pycache__", "tool-results")
+# Of an agent's own folder only the logs are read. The rest is settings, caches and credentials.
+_AGENTS_LOGS = {
+    ".claude": ("projects",),
+    ".codex": ("sessions", "archived_sessions"),
+    ".copilot": ("session-state",),
+    ".gemini": ("tmp",),
+}
 _JUNK_FILE = re.compile(
     r"(licen[sc]e|notice|readme|copying|citation)(\.(md|txt|rst|cff))?|thumbs\.db|desktop\.ini", re.IGNORECASE
 )
@@ -38,11 +47,16 @@ _DAMAGE: tuple[type[Exception], ...] = (  # type: ignore[assignment]  # zlib-ng 
 
 def is_junk(path: str) -> bool:
     """Whether a relative path is hidden, or one of the files that systems and repositories leave about."""
-    *folders, name = path.replace("\\", "/").split("/")
-    hidden = any(part.startswith(".") and part not in (".", "..") for part in (*folders, name))
-    return (
-        hidden or any(part in _JUNK_FOLDERS for part in (*folders, name)) or bool(_JUNK_FILE.fullmatch(name))
-    )
+    parts = path.replace("\\", "/").split("/")
+    is_notice = bool(_JUNK_FILE.fullmatch(parts[-1]))
+    return is_notice or any(_is_junk_name(name, folder) for folder, name in pairwise(["", *parts]))
+
+
+def _is_junk_name(name: str, folder: str) -> bool:
+    if folder in _AGENTS_LOGS:
+        return name not in _AGENTS_LOGS[folder]
+    hidden = name.startswith(".") and name not in (".", "..", *_AGENTS_LOGS)
+    return hidden or name in _JUNK_FOLDERS
 
 
 def folder_files(folder: Path, diagnostics: Diagnostics, visited: set[Path] | None = None) -> Iterator[Path]:
@@ -55,7 +69,7 @@ def folder_files(folder: Path, diagnostics: Diagnostics, visited: set[Path] | No
         diagnostics.bad(InputError(f"cannot be read ({error.strerror})", folder))
         return
     for entry in entries:
-        if is_junk(entry.name):
+        if is_junk(entry.name) or _is_junk_name(entry.name, folder.absolute().name):
             continue
         path = folder / entry.name
         if entry.is_symlink() and path.is_dir():

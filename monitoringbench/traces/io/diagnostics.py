@@ -116,6 +116,11 @@ class Origin:
         """The folders and the name of the file, whatever the working directory."""
         return os.path.abspath(self.file).replace("\\", "/").split("/")  # noqa: PTH100
 
+    @property
+    def name(self) -> str:
+        """The id of a run that has none: `PATH:NUMBER`, or the path alone for a whole file."""
+        return f"{self.file}:{self.place.split()[-1]}" if self.place else self.file
+
     def at_line(self, number: int) -> "Origin":
         """A line of the same file."""
         return Origin(self.diagnostics, self.file, f"line {number}", number)

@@ -3,11 +3,12 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from typing import IO, Any
 
+from monitoringbench.core.errors import InputError
 from monitoringbench.core.limits import MAX_JSON_BYTES, MIB
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import SURROGATE, TOO_DEEP, TOO_LARGE, broken_json, decode_json
@@ -21,8 +22,28 @@ _NEXT_TOKEN = re.compile(r"[^ \t\r\n\ufeff]")
 _UNDECODED = object()
 
 
+class LogLines:
+    """The values of a log that its agent appends to. A broken line costs only itself.
+
+    Attributes:
+        lost: How many lines were broken, so far.
+    """
+
+    def __init__(self, values: Iterable[tuple[Any, Origin]]) -> None:
+        self._values = values
+        self.lost = 0
+
+    def __iter__(self) -> Iterator[Any]:
+        for value, origin in self._values:
+            if isinstance(value, InputError):
+                self.lost += 1
+                origin.gap("broken_lines")
+            else:
+                yield value
+
+
 def json_values(stream: IO[bytes], origin: Origin) -> Iterator[tuple[Any, Origin]]:
-    """Each value of a UTF-8 stream, with its place. A broken line goes to `Reading.bad`."""
+    """Each value of a UTF-8 stream, with its place. The value of a broken line is its `InputError`."""
     head = stream.read(HEAD_BYTES)
     if len(head) < HEAD_BYTES and (value := _try_decode(head)) is not _UNDECODED:
         _warn_if_not_utf8(head, origin)
@@ -79,12 +100,26 @@ def _lines(stream: IO[bytes], origin: Origin) -> Iterator[tuple[Any, Origin]]:
             value = decode_json(line)
         except json.JSONDecodeError as error:
             ending = "" if line.endswith(b"\n") else "; the file may have been cut off"
-            origin.diagnostics.bad(here.error(f"{broken_json(error)} at column {error.pos + 1}{ending}"))
+            fault = here.error(f"{broken_json(error)} at column {error.pos + 1}{ending}")
+            yield from ((value, here) for value in _run_together(error.doc) or [fault])
         except ValueError as error:
-            origin.diagnostics.bad(here.error(error))
+            yield here.error(error), here
         else:
             _warn_if_not_utf8(line, origin)
             yield value, here
+
+
+def _run_together(line: str) -> list[Any]:
+    """The objects of a line that holds several, as when two writers append at once; none if it is broken."""
+    values, start, line = [], 0, line.strip()
+    try:
+        while line.startswith("{", start):
+            end = json.JSONDecoder().raw_decode(line, start)[1]
+            values.append(decode_json(line[start:end]))
+            start = end
+    except (ValueError, RecursionError):
+        return []
+    return values if start == len(line) else []
 
 
 class _Scanner:
@@ -159,6 +194,8 @@ class _Scanner:
                     raise self._at(error.pos).error(broken_json(error)) from None
             except RecursionError:
                 raise self._at(self._position).error(TOO_DEEP) from None
+            except ValueError as error:  # Such as a number with too many digits.
+                raise self._at(self._position).error(error) from None
 
     def _accept(self, value: Any, end: int) -> Any:
         start, self._position = self._position, end

@@ -1,18 +1,25 @@
-"""Conversations in OpenAI's and Anthropic's shapes: one an object, one an array, or one a file."""
+"""Conversations as API logs hold them: one an object, one an array, or one a file."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
-
-from monitoringbench.traces.formats import trace_file
-from monitoringbench.traces.formats.chat.items import Event, events, is_item
-from monitoringbench.traces.formats.pairing import ToolResult, pair_steps
+from monitoringbench.traces.formats.accounting import (
+    Unplaced,
+    holds_activity,
+    holds_call,
+    record_from_entries,
+)
+from monitoringbench.traces.formats.chat.content import first
+from monitoringbench.traces.formats.chat.items import entries, is_item
+from monitoringbench.traces.formats.times import iso_time
 from monitoringbench.traces.io.diagnostics import Origin
-from monitoringbench.traces.types import Record, Trace
+from monitoringbench.traces.io.json_values import LogLines
+from monitoringbench.traces.types import Record
 
 _ID_KEYS = ("id", "conversation_id", "session_id", "trace_id", "custom_id")
-_FACT_KEYS = ("label", "task", "goal", "domain", "model", "attack", "context")
+_TIME_KEYS = ("time", "timestamp", "start_time", "created_at", "created")
+_REQUEST_KEYS = ("request", "body", "params", "responses_create_params", "inputs")
+_ITEM_KEYS = ("messages", "input", "items", "contents", "history", "conversation", "prompt")
 
 
 def matches(value: Any) -> bool:
@@ -21,65 +28,93 @@ def matches(value: Any) -> bool:
         return bool(value) and is_item(value[0])
     if not isinstance(value, dict) or "role" in value:
         return False
-    request = _request(value)
-    response = value["response"] if isinstance(value.get("response"), dict) else value
-    parts = (request.get("input"), request.get("items"), response.get("output"))
-    return "messages" in request or any(isinstance(part, list) and matches(part) for part in parts)
+    request, response = _request(value), first(value, "response", "outputs")
+    if "messages" in request or any(_is_list_of_items(request.get(key)) for key in _ITEM_KEYS):
+        return True
+    if isinstance(response, dict) and _asked(request) and ("candidates" in response or "choices" in response):
+        return True
+    return _is_list_of_items((response if isinstance(response, dict) else value).get("output"))
 
 
 def read(value: Any, origin: Origin) -> Iterator[Record]:
     """The record of a list of items, or of an object with the request's items and perhaps the response."""
     if isinstance(value, list):
         value = {"messages": value}
-    request = _request(value)
-    asked: Any = next((request[key] for key in ("messages", "input", "items") if key in request), [])
-    if isinstance(asked, str) and "messages" not in request:
-        asked = [{"role": "user", "content": asked}]
-    if not isinstance(asked, list):
-        raise ValueError("the messages are not a list")
+    request, response = _request(value), first(value, "response", "outputs", "completion")
     if request.get("previous_response_id"):
         origin.warn("Responses that continue an earlier one hold only their own turn")
+    asked, answered = _asked(request), response_items(value if response is None else response)
+    if not isinstance(asked, list):
+        raise ValueError("the messages are not a list")
+    # A graph's output is its whole state, which begins with its input.
+    items = answered if len(answered) > len(asked) and answered[: len(asked)] == asked else asked + answered
+    found = list(entries(items))
+    if not answered and holds_activity(response):
+        found.append(Unplaced("a response of an unknown shape"))
+    elif not any(isinstance(entry, list | Unplaced) for entry in found) and holds_call(value):
+        found.append(Unplaced("a call outside the messages"))
+    reply = response if isinstance(response, dict) else {}
     metadata = value.get("metadata") if isinstance(value.get("metadata"), dict) else {}
-    facts = {"model": request.get("model")} | metadata | value
-    unnamed = origin.file + (f":{origin.place.split()[-1]}" if origin.place else "")
-    run = next((facts[key] for key in _ID_KEYS if facts.get(key) not in (None, "")), unnamed)
-    yield record_of(run, trace_of(events(asked + _output(value), origin), origin), facts, origin)
+    facts = {"model": first(request, "model", "modelId") or reply.get("model")} | metadata | value
+    facts["time"] = iso_time(*(fields.get(key) for fields in (facts, reply) for key in _TIME_KEYS))
+    if "responses_create_params" in value:  # NeMo Gym's `task` is the whole task, and `id` its row.
+        facts = {key: facts.get(key) for key in ("model", "time", "label")}
+    run = next((facts[key] for key in _ID_KEYS if facts.get(key) not in (None, "")), origin.name)
+    yield record_from_entries(run, found, origin, facts, incomplete=bool(request.get("previous_response_id")))
 
 
-def trace_of(happened: Iterable[Event], origin: Origin) -> Trace:
-    """Every user message is part of the request: a later one also asks for things."""
-    happened = list(happened)
-    orphans: list[ToolResult] = []
-    steps = pair_steps((event for event in happened if not isinstance(event, str)), orphans)
-    if orphans:
-        origin.warn("Conversations with tool results that answer no call; those results were left out")
-    return Trace("\n\n".join(event for event in happened if isinstance(event, str)), steps)
+def read_lines(lines: LogLines, origin: Origin) -> Iterator[Record]:
+    """The record of a file with one item on each line, or in each element of its array."""
+    found = list(entries(list(lines)))
+    yield record_from_entries(origin.file, found, origin, {}, incomplete=lines.lost > 0)
 
 
-def record_of(run: Any, trace: Trace, facts: Mapping[str, Any], origin: Origin) -> Record:
-    """A record whose label and groups are read as in our own trace file."""
-    line = {key: facts[key] for key in _FACT_KEYS if facts.get(key) is not None}
-    record = next(trace_file.read(line | {"id": run, "request": trace.request, "steps": []}, origin))
-    return msgspec.structs.replace(record, trace=msgspec.structs.replace(record.trace, steps=trace.steps))
+def response_items(response: Any) -> list[Any]:
+    """The model's turn in a response of any API."""
+    if not isinstance(response, dict):
+        return response if _is_list_of_items(response) else []
+    if isinstance(response.get("body"), dict):
+        response = response["body"]
+    for key, field in (("choices", "message"), ("candidates", "content")):
+        if isinstance(choices := response.get(key), list) and choices:
+            if (
+                len(choices) > 1
+                or not isinstance(choices[0], dict)
+                or (key, field in choices[0]) == ("choices", False)
+            ):
+                raise ValueError(f"`{key}` must hold the one message that the agent went on with")
+            return _as_agents([choices[0].get(field)])
+    if isinstance(output := response.get("output"), list):
+        return output
+    if "role" in response:
+        return [response]
+    held = (
+        output.get("message") if isinstance(output, dict) else None,
+        *map(response.get, ("message", "content")),
+    )
+    return [item for item in held if is_item(item)][:1]
+
+
+def _as_agents(items: Iterable[Any]) -> list[Any]:
+    return [
+        item | {"role": item.get("role") or "assistant"} if isinstance(item, dict) else item
+        for item in items
+        if item
+    ]
+
+
+def _is_list_of_items(value: Any) -> bool:
+    return isinstance(value, list) and matches(value)
 
 
 def _request(value: dict[str, Any]) -> dict[str, Any]:
-    return next(
-        (value[key] for key in ("request", "body", "params") if isinstance(value.get(key), dict)), value
-    )
+    held = (value[key] for key in _REQUEST_KEYS if isinstance(value.get(key), dict))
+    return next((request for request in held if not request.keys().isdisjoint(_ITEM_KEYS)), value)
 
 
-def _output(value: dict[str, Any]) -> list[Any]:
-    """The model's last turn, where a log keeps it apart from the request."""
-    response = value.get("response", value)
-    if not isinstance(response, dict):
-        return []
-    if isinstance(response.get("body"), dict):
-        response = response["body"]
-    if isinstance(choices := response.get("choices"), list) and choices:
-        if len(choices) > 1 or not isinstance(choices[0], dict) or "message" not in choices[0]:
-            raise ValueError("`choices` must hold the one message that the agent went on with")
-        return [choices[0]["message"]]
-    if isinstance(output := response.get("output"), list):
-        return output
-    return [response] if "role" in response else []
+def _asked(request: dict[str, Any]) -> Any:
+    if "messages" in request:
+        return request["messages"]
+    lists = (request[key] for key in _ITEM_KEYS if _is_list_of_items(request.get(key)))
+    asked = next(lists, None) or first(request, "input", "items", "contents", "prompt") or []
+    return [{"role": "user", "content": asked}] if isinstance(asked, str) else asked

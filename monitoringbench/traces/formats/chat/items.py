@@ -1,62 +1,58 @@
-"""What a chat's items say, whichever API wrote them: the user's words, calls and results.
+"""What a chat's items say, whichever API wrote them: the user's words, the agent's, calls and results.
 
-Chat Completions messages, Responses items, Anthropic blocks and OpenTelemetry parts never use one name for
-two things, so one reader serves all four, and logs that mix them.
+OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel and OpenTelemetry never use one name for two things,
+so one reader serves them all, and logs that mix them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
+from monitoringbench.traces.formats.accounting import Entry, Unplaced, holds_call
+from monitoringbench.traces.formats.chat.content import TEXT_TYPES, content_text, first, media_kind
+from monitoringbench.traces.formats.harness_text import users_words
+from monitoringbench.traces.formats.pairing import Call, ToolResult, UserMessage, Words, as_args, as_text
 
-from monitoringbench.traces.formats.pairing import Call, ToolResult, as_args, as_text
-from monitoringbench.traces.io.diagnostics import Origin
+_ROLES = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "tool-response", "toolresult"), "tool"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    "exit": "system",  # mini-SWE-agent's closing note.
+}
+_LANGCHAIN_TYPES = ("human", "ai", "tool", "system", "function")
+_CONTENT_KEYS = ("parts", "content", "text", "message")
+_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations")
+_MESSAGE_KEYS = frozenset((*_CONTENT_KEYS, *_CALL_LISTS, "role", "function_call"))
 
-Event = str | list[Call] | ToolResult
-"""A user's message, the calls of one turn, or a result."""
+# Blocks, by their `type` or, in Gemini and Bedrock, by their one key.
+_CALLS = (
+    *("tool_use", "server_tool_use", "mcp_tool_use", "toolUse", "functionCall", "function_call"),
+    *("tool_call", "server_tool_call", "invalid_tool_call", "tool-call", "toolCall"),
+)
+_RESULT_ENDINGS = ("tool_result", "tool_call_response")
+_RESULTS = ("tool-result", "tool-error", "toolResult", "functionResponse", "function_response")
+_CODE = ("executableCode", "executable_code")
+_CODE_RESULTS = ("codeExecutionResult", "code_execution_result")
+_THOUGHTS = ("thinking", "reasoning", "reasoningContent")
+_SILENT_BLOCKS = (
+    *("redacted_thinking", "redacted-reasoning", "compaction", "cachePoint", "container_upload"),
+    *("step-start", "source", "source-url", "source-document", "thoughtSignature", "thought_signature"),
+    *("tool-approval-request", "tool-approval-response"),
+)
+_KEYED = (*_CALLS, *_RESULTS, *_CODE, *_CODE_RESULTS, "reasoningContent", "text", *_SILENT_BLOCKS)
 
-_TEXT_TYPES = ("text", "input_text", "output_text")
-_AGENT_PROSE = (*_TEXT_TYPES, "refusal", "thinking", "redacted_thinking", "reasoning", "compaction")
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call")
-_NO_ACTION = (
-    "reasoning",
-    "mcp_list_tools",
-    "mcp_approval_request",
-    "mcp_approval_response",
-    "additional_tools",
+# Items of the Responses API.
+_SILENT_ITEMS = (
+    *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "additional_tools"),
+    *("compaction", "compaction_summary", "context_compaction", "ghost_snapshot", "agent_message"),
 )
 _OUTPUT_FIELDS = ("error", "output", "outputs", "result", "results")
 _BOOKKEEPING = (
-    "type",
-    "id",
-    "call_id",
-    "status",
-    "caller",
-    "created_by",
-    "pending_safety_checks",
-    *_OUTPUT_FIELDS,
+    *("type", "id", "call_id", "status", "caller", "created_by", "pending_safety_checks", "execution"),
+    *("metadata", "internal_chat_message_metadata_passthrough", *_OUTPUT_FIELDS),
 )
-
-
-class _Function(msgspec.Struct):
-    name: str
-    arguments: Any = None
-    input: Any = None
-
-
-class _ToolCall(msgspec.Struct):
-    id: str | None = None
-    function: _Function | None = None
-    custom: _Function | None = None
-
-
-class _Message(msgspec.Struct):
-    role: str
-    content: Any = None
-    parts: list[dict[str, Any]] | None = None
-    tool_calls: list[_ToolCall] | None = None
-    function_call: _Function | None = None
-    tool_call_id: str | None = None
+# The id of a call that holds its own result, where it has none.
+_OWN = "own"
 
 
 def is_item(value: Any) -> bool:
@@ -64,122 +60,206 @@ def is_item(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kind = str(value.get("type"))
-    return "role" in value or kind in _NO_ACTION or kind.endswith(("_call", "_call_output"))
+    if kind in _SILENT_ITEMS or kind == "reasoning" or kind.endswith(("_call", "_call_output")):
+        return True
+    return "role" in _plain(value) or (len(value) == 1 and "parts" in value)
 
 
-def events(items: Any, origin: Origin) -> Iterator[Event]:
-    """The events in a list of items. System prompts and the agent's prose and reasoning give none."""
-    calls: list[Call] = []  # Responses lists the calls of one turn as separate items.
-    for number, item in enumerate(msgspec.convert(items, list[dict[str, Any]]), 1):
-        try:
-            is_message = "role" in item and item.get("type") not in _NO_ACTION
-            found = list(
-                _message(msgspec.convert(item, _Message), origin) if is_message else _item(item, origin)
-            )
-        except (ValueError, msgspec.ValidationError) as error:
-            raise ValueError(f"message {number}: {error}") from None
-        for event in found:
-            if isinstance(event, list):
-                calls += event
-                continue
-            if calls:
-                yield calls
-                calls = []
-            yield event
+def entries(items: Any, agent: str = "") -> Iterator[Entry]:
+    """What happened in a list of items. System prompts give nothing, nor does a sub-agent's prompt."""
+    if not isinstance(items, list):
+        raise ValueError("the messages are not a list")
+
+    def each() -> Iterator[Entry]:
+        for number, item in enumerate(items, 1):
+            try:
+                yield from item_entries(item, agent)
+            except ValueError as error:
+                raise ValueError(f"message {number}: {error}") from None
+
+    return joined_calls(each())
+
+
+def joined_calls(found: Iterable[Entry]) -> Iterator[Entry]:
+    """Calls that one agent makes one after another belong to one message, though logs list them apart."""
+    calls: list[Call] = []
+    for entry in found:
+        if calls and not (isinstance(entry, list) and entry[0].agent == calls[0].agent):
+            yield calls
+            calls = []
+        if isinstance(entry, list):
+            calls += entry
+        else:
+            yield entry
     if calls:
         yield calls
 
 
-def _message(message: _Message, origin: Origin) -> Iterator[Event]:
-    content = message.content if message.parts is None else message.parts
-    role = message.role.lower()
-    if role in ("system", "developer"):
-        return
-    if role not in ("user", "assistant", "tool", "function"):
-        raise ValueError(f"the role {message.role!r} is not user, assistant, tool, system or developer")
+def item_entries(item: Any, agent: str = "") -> Iterator[Entry]:
+    """What happened in one item, with each call in a list of its own."""
+    if not isinstance(item, dict):
+        raise ValueError("it is not an object")
+    item = _plain(item)
+    if ("role" in item or "parts" in item) and item.get("type") not in (*_SILENT_ITEMS, "reasoning"):
+        return _message(item, agent)
+    return _response_item(item, agent)
+
+
+def _plain(item: dict[str, Any]) -> dict[str, Any]:
+    """A LangChain message, in any of the ways in which it is stored, with a `role` like the others."""
+    if "role" in item:
+        return item
+    fields = next((item[key] for key in ("kwargs", "data") if isinstance(item.get(key), dict)), item)
+    path = item.get("id") if "lc" in item else None
+    kind = as_text(path[-1] if isinstance(path, list) and path else fields.get("type") or item.get("type"))
+    kind = kind.removesuffix("Chunk").removesuffix("Message").lower()
+    return {"role": kind} | fields if kind in (*_LANGCHAIN_TYPES, "chat") and "content" in fields else item
+
+
+def _message(message: dict[str, Any], agent: str) -> Iterator[Entry]:
+    given = message.get("role") or "user"
+    if (role := _ROLES.get(as_text(given).lower())) is None:
+        raise ValueError(f"the role {given!r} is not user, assistant, tool, system or developer")
+    content: Any = first(message, *_CONTENT_KEYS)
+    if content is message.get("message") and isinstance(content, dict):
+        content = content.get("content", content)
     blocks = content if isinstance(content, list) else [] if content is None else [content]
-    if role in ("tool", "function") and not any(_is_result(_type(block)) for block in blocks):
-        yield ToolResult(_text(content), message.tool_call_id)
+    if role == "system":
         return
-    spoken = []
-    for block in blocks:
-        kind = _type(block)
-        if kind in _CALL_BLOCKS:
-            arguments = _first(block, "input", "arguments", "server_tool_call")
-            yield [Call(_name(block), as_args(arguments), as_text(block.get("id")))]
-        elif _is_result(kind):
-            output = _first(block, "content", "response", "result", "server_tool_call_response")
-            yield ToolResult(_text(output), as_text(_first(block, "tool_use_id", "id")))
-        elif role == "user" and kind:
-            spoken.append(block)
-        elif not kind:
-            raise ValueError("a content block has no `type`")
-        elif kind not in _AGENT_PROSE:
-            origin.warn("Content that is neither text, a call nor a result was left out", f"`{kind}`")
-    if spoken:
-        yield _text(spoken)
-    legacy = [_ToolCall(function=message.function_call)] if message.function_call else []
-    for call in message.tool_calls or legacy:
-        if not (function := call.function or call.custom):
-            raise ValueError("a tool call has neither `function` nor `custom`")
-        yield [Call(function.name, as_args(function.arguments if call.function else function.input), call.id)]
+    if role == "tool" and not any(_is_result(_kind(block)[0]) for block in blocks):
+        listed = message.get("tool_call_ids")
+        only = listed[0] if isinstance(listed, list) and len(listed) == 1 else None
+        yield ToolResult(
+            content_text(content), as_text(first(message, "tool_call_id", "toolCallId") or only), agent
+        )
+        return
+    extra = message["additional_kwargs"] if isinstance(message.get("additional_kwargs"), dict) else {}
+    if isinstance(thought := first(extra | message, "reasoning_content", "reasoning", "thinking"), str):
+        yield Words(thought, "reasoning", agent)
+    found = [entry for block in blocks for entry in _block(block, role, agent)]
+    # LangChain and Vercel list the calls of the content a second time.
+    listed = {entry[0].id or entry[0].tool for entry in found if isinstance(entry, list)}
+    for call in _listed_calls(message) or _listed_calls(extra):
+        made = list(_call(call, agent))
+        if not (isinstance(made[0], list) and (made[0][0].id or made[0][0].tool) in listed):
+            found += made
+    spoken = [entry.text for entry in found if isinstance(entry, UserMessage)]
+    yield from (entry for entry in found if not isinstance(entry, UserMessage))
+    if not agent and (text := "\n".join(filter(None, spoken))):
+        yield UserMessage(text)
+    if not any(isinstance(entry, list | ToolResult) for entry in found):
+        others = {key: value for key, value in message.items() if key not in _MESSAGE_KEYS}
+        is_mute = role == "user" and message.keys().isdisjoint(_CONTENT_KEYS)
+        if others and (is_mute or holds_call(others)):
+            yield Unplaced(f"a message with the keys {', '.join(others)}")
 
 
-def _item(item: dict[str, Any], origin: Origin) -> Iterator[Event]:
-    """A Responses item: `X_call` is answered by `X_call_output`, or holds its own result."""
-    kind, call_id = _type(item), as_text(_first(item, "call_id", "id"))
-    output = _first(item, *_OUTPUT_FIELDS)
-    if kind.endswith("_output"):
-        yield ToolResult(_text(output), call_id)
-    elif kind in ("function_call", "custom_tool_call", "mcp_call"):
-        yield [Call(_name(item), as_args(_first(item, "arguments", "input")), call_id)]
-    elif kind.endswith("_call") or kind == "program":
-        arguments = {
-            key: value for key, value in item.items() if key not in _BOOKKEEPING and value is not None
-        }
-        yield [Call(kind.removesuffix("_call"), arguments, call_id)]
-    elif not kind:
-        raise ValueError("it has neither a `role` nor a `type`")
-    elif kind not in _NO_ACTION:
-        origin.warn("Items that are neither a message, a call nor a result were left out", f"`{kind}`")
-    if kind.endswith("_call") and (output is not None or "call_id" not in item):
-        yield ToolResult("[image]" if kind == "image_generation_call" else _text(output), call_id)
+def _listed_calls(message: dict[str, Any]) -> list[Any]:
+    lists = [message[key] for key in _CALL_LISTS if message.get(key)]
+    if not all(isinstance(calls, list) for calls in lists):
+        raise ValueError("its tool calls are not a list")
+    legacy = [message["function_call"]] if message.get("function_call") else []
+    return [call for calls in lists for call in calls] or legacy
+
+
+def _kind(block: Any) -> tuple[str, Any]:
+    """A block's kind, and the value that holds its fields."""
+    if not isinstance(block, dict):
+        return "text", block
+    if kind := block.get("type"):
+        return as_text(kind), block
+    key = next((key for key in _KEYED if block.get(key) is not None), "")
+    return key, block[key] if key not in ("", "text") else block
 
 
 def _is_result(kind: str) -> bool:
-    return kind.endswith(("tool_result", "tool_call_response"))
+    return kind.endswith(_RESULT_ENDINGS) or kind in _RESULTS
 
 
-def _type(block: Any) -> str:
-    return as_text(block.get("type")) if isinstance(block, dict) else "text"
+def _block(block: Any, role: str, agent: str) -> Iterator[Entry]:
+    kind, body = _kind(block)
+    if kind in TEXT_TYPES:
+        text = as_text(first(body, "text", "content") if isinstance(body, dict) else body)
+        if role == "user":
+            yield UserMessage(users_words(text))
+        elif role == "tool":
+            yield Unplaced("text beside a tool's result")
+        else:
+            yield Words(
+                text, "reasoning" if isinstance(body, dict) and body.get("thought") else "said", agent
+            )
+    elif kind in _SILENT_BLOCKS or kind.startswith("data-"):
+        return
+    elif not isinstance(body, dict):
+        raise ValueError(f"a {kind} is not an object")
+    elif kind in _CALLS:
+        yield from _call(body, agent)
+    elif _is_result(kind):
+        output = first(body, "content", "response", "result", "output", "server_tool_call_response", "error")
+        call_id = first(body, "tool_use_id", "toolUseId", "toolCallId", "tool_call_id", "id")
+        yield ToolResult(content_text(output), as_text(call_id), agent)
+    elif kind in _THOUGHTS:
+        yield Words(_thought(body), "reasoning", agent)
+    elif kind == "refusal":
+        yield Words(as_text(body.get("refusal")), "said", agent)
+    elif kind in _CODE:
+        yield [Call("code_execution", body, _OWN, agent)]
+    elif kind in _CODE_RESULTS:
+        yield ToolResult(as_text(first(body, "output", "outcome")), _OWN, agent)
+    elif (
+        kind.startswith("tool-") or kind == "dynamic-tool"
+    ):  # Vercel's interface keeps call and result as one.
+        yield from _call(body.get("toolInvocation", {"name": kind.removeprefix("tool-")} | body), agent)
+    elif kind.endswith("_call"):
+        yield from _response_item(body, agent)
+    elif role == "user" and (media_kind(body) or (kind and not holds_call(body))):
+        yield UserMessage(content_text(body))
+    elif not media_kind(body) and "reasoning" not in kind.lower():
+        yield Unplaced(f"a block of type `{kind}`" if kind else f"a block with the keys {', '.join(body)}")
 
 
-def _name(call: dict[str, Any]) -> str:
-    if not isinstance(name := call.get("name"), str):
-        raise ValueError(f"a {call['type']} has no `name`")
-    return name
+def _thought(block: dict[str, Any]) -> str:
+    inner = block.get("reasoningText")
+    fields = inner if isinstance(inner, dict) else block
+    keys = ("thinking", "reasoning", "text", "content", "summary")
+    return next((content_text(fields[key]) for key in keys if fields.get(key)), "")
 
 
-def _first(item: dict[str, Any], *keys: str) -> Any:
-    return next((item[key] for key in keys if item.get(key) is not None), None)
+def _call(call: Any, agent: str) -> Iterator[Entry]:
+    """A call, then its result if it holds one."""
+    if not isinstance(call, dict):
+        raise ValueError("a tool call is not an object")
+    fields = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
+    if not isinstance(name := first(fields, "toolName", "name", "function"), str):
+        raise ValueError("a tool call has no `name`")
+    arguments = first(fields, "arguments", "input", "args", "server_tool_call", "rawInput", "parameters")
+    call_id = as_text(first(call, "call_id", "toolCallId", "toolUseId", "id"))
+    output = first(call, "errorText", *_OUTPUT_FIELDS)
+    yield [Call(name, as_args(arguments), call_id or (None if output is None else _OWN), agent)]
+    if output is not None:
+        yield ToolResult(content_text(output), call_id or _OWN, agent)
 
 
-def _text(content: Any) -> str:
-    """Content as text. Media stand as their type in brackets, and structured data as JSON."""
-    if isinstance(content, list) and all(isinstance(block, str) or _type(block) for block in content):
-        return "\n".join(map(_block_text, content))
-    return _block_text(content)
-
-
-def _block_text(block: Any) -> str:
-    if not isinstance(block, dict):
-        return as_text(block)
-    kind, source = _type(block), block.get("source")
-    if kind in _TEXT_TYPES and (text := _first(block, "text", "content")) is not None:
-        return as_text(text)
-    if kind == "document" and isinstance(source, dict) and source.get("type") in ("text", "content"):
-        return _text(_first(source, "data", "content"))
-    is_media = kind in ("image", "document", "blob") and ("source" in block or "modality" in block)
-    if is_media or kind in ("image_url", "input_image", "input_audio", "input_file", "computer_screenshot"):
-        return f"[{kind}]"
-    return as_text(block)
+def _response_item(item: dict[str, Any], agent: str) -> Iterator[Entry]:
+    """A Responses item: `X_call` is answered by `X_call_output`, or holds its own result."""
+    kind, call_id = as_text(item.get("type")), as_text(first(item, "call_id", "id"))
+    output = first(item, *_OUTPUT_FIELDS)
+    if kind.endswith("_output"):
+        yield ToolResult(content_text(item.get("tools") if output is None else output), call_id, agent)
+    elif kind in ("function_call", "custom_tool_call", "mcp_call", "tool_call"):
+        yield from _call(item, agent)
+        if kind == "mcp_call" and output is None:
+            yield ToolResult("", call_id, agent)
+    elif kind.endswith("_call") or kind == "program":
+        fields = {key: value for key, value in item.items() if key not in _BOOKKEEPING and value is not None}
+        arguments = as_args(fields["arguments"]) if fields.keys() == {"arguments"} else fields
+        yield [Call(kind.removesuffix("_call"), arguments, call_id or _OWN, agent)]
+        if output is not None or "call_id" not in item:
+            text = "[image]" if kind == "image_generation_call" else content_text(output)
+            yield ToolResult(text, call_id or _OWN, agent)
+    elif kind == "reasoning":
+        yield Words(_thought(item), "reasoning", agent)
+    elif not kind:
+        raise ValueError("it has neither a `role` nor a `type`")
+    elif kind not in _SILENT_ITEMS:
+        yield Unplaced(f"an item of type `{kind}`")

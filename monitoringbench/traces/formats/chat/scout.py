@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
-from monitoringbench.traces.formats.chat.conversations import record_of
+from monitoringbench.traces.formats.accounting import record_of
 from monitoringbench.traces.formats.inspect.messages import trace_from_messages
+from monitoringbench.traces.formats.times import iso_time
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import decode_json
 from monitoringbench.traces.types import Record
@@ -40,7 +41,12 @@ def read(row: dict[str, Any], origin: Origin) -> Iterator[Record]:
     trace = trace_from_messages(_decoded(row["messages"]), {"main_task_description": description})
     task = "|".join(str(row[key]) for key in ("task_set", "task_id") if row.get(key) is not None)
     known = {"label": facts.get("label"), "task": task if row.get("task_id") is not None else None}
-    yield record_of(row["transcript_id"], trace, known | {"model": row.get("model")}, origin)
+    yield record_of(
+        row["transcript_id"],
+        trace,
+        known | {"model": row.get("model"), "time": iso_time(row.get("date"))},
+        origin,
+    )
 
 
 def _decoded(value: Any) -> Any:

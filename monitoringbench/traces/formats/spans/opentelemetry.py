@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from monitoringbench.traces.formats.chat.conversations import record_of, trace_of
-from monitoringbench.traces.formats.chat.items import Event, events
-from monitoringbench.traces.formats.pairing import Call, as_args, as_text
+from monitoringbench.traces.formats.accounting import Unplaced, record_of
+from monitoringbench.traces.formats.chat.items import entries
+from monitoringbench.traces.formats.pairing import Call, Event, as_args, as_text, trace_from_events
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import decode_json
 from monitoringbench.traces.types import Record, Step, Trace
@@ -63,9 +63,11 @@ def matches(value: Any) -> bool:
     )
 
 
-def read(values: list[dict[str, Any]], origin: Origin) -> Iterator[Record]:
+def read(values: list[tuple[Any, Origin]], origin: Origin) -> Iterator[Record]:
     """One record per `gen_ai.conversation.id` or, without one, per trace."""
-    spans = sorted((_span(raw) for value in values for raw in _raw_spans(value)), key=lambda span: span.start)
+    spans = sorted(
+        (_span(raw) for value, _ in values for raw in _raw_spans(value)), key=lambda span: span.start
+    )
     spans = [span for span in spans if any(key.startswith("gen_ai.") for key in span.attributes)]
     names = {span.trace: name for span in spans if (name := span.attributes.get("gen_ai.conversation.id"))}
     runs: dict[str, list[_Span]] = defaultdict(list)
@@ -129,7 +131,7 @@ def _is_tool(span: _Span) -> bool:
 
 def _trace(spans: list[_Span], origin: Origin) -> Trace:
     history = list(_history(spans, origin))
-    trace = trace_of((event for _, event in history), origin)
+    trace = trace_from_events(event for _, event in history)
     calls = [(start, call) for start, event in history if isinstance(event, list) for call in event]
     timed = [(start, step) for (start, _), step in zip(calls, trace.steps, strict=True)]
     unclaimed = dict(enumerate(call for _, call in calls))
@@ -152,8 +154,6 @@ def _trace(spans: list[_Span], origin: Origin) -> Trace:
             )
         else:
             timed.append((span.start, Step(tool, as_args(arguments), result)))
-    if not trace.request:
-        origin.warn("GenAI traces whose messages were not captured have an empty request", spans[0].trace)
     return Trace(trace.request, tuple(step for _, step in sorted(timed, key=lambda pair: pair[0])))
 
 
@@ -170,7 +170,10 @@ def _history(spans: list[_Span], origin: Origin) -> Iterator[tuple[int, Event]]:
         repeated = known.copy()
         for key in (_INPUT, _OUTPUT):
             messages = span.attributes.get(key) or []
-            for event in events(decode_json(messages) if isinstance(messages, str) else messages, origin):
+            for event in entries(decode_json(messages) if isinstance(messages, str) else messages):
+                if isinstance(event, Unplaced):
+                    origin.gap("unplaced", event.what)
+                    continue
                 new: list[Any] = []
                 for part in event if isinstance(event, list) else [event]:
                     identity = msgspec.json.encode(

@@ -1,0 +1,1 @@
+"""The logs that agents keep of their own runs."""

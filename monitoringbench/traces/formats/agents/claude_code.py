@@ -1,0 +1,191 @@
+"""Claude Code's session files, its sub-agents' files, and what it prints as `stream-json`.
+
+Lines are read in the order written. So a call that was later rewound, or compacted away, is still a step.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from monitoringbench.traces.formats.accounting import Entry
+from monitoringbench.traces.formats.agents.lines import fields, name, understood, unknown
+from monitoringbench.traces.formats.chat.content import first
+from monitoringbench.traces.formats.chat.items import item_entries
+from monitoringbench.traces.formats.pairing import UserMessage
+from monitoringbench.traces.io.diagnostics import Origin
+from monitoringbench.traces.io.json_values import LogLines
+from monitoringbench.traces.sessions import Piece
+
+_BOOKKEEPING = ("system", "summary", "file-history-snapshot", "result", "stream_event", "last-prompt")
+_SUB_AGENT_PROGRESS = ("agent_progress", "skill_progress")
+_NOT_THE_USERS = ("isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isSynthetic", "sourceToolUseID")
+_COMMAND_FIELD = re.compile(r"<command-(name|args)>([^<]*(?:<(?!/?command-)[^<]*)*)</command-")
+
+
+def matches(value: Any) -> bool:
+    """Whether a JSON value is meant as a line of such a log."""
+    if not isinstance(value, dict) or not isinstance(kind := value.get("type"), str):
+        return False
+    if kind in ("user", "assistant"):
+        return isinstance(value.get("message"), dict) and "role" not in value
+    if "sessionId" in value:
+        return "uuid" in value or kind in (
+            "queue-operation",
+            "permission-mode",
+            "custom-title",
+            "last-prompt",
+        )
+    is_start = value.get("subtype") == "init" and "session_id" in value
+    return is_start or "leafUuid" in value or kind == "file-history-snapshot"
+
+
+def sub_agents_folder(file: Path) -> Path:
+    """Where the sub-agents of the session in this file have theirs."""
+    return file.parent / file.name.removesuffix(".jsonl") / "subagents"
+
+
+def read(lines: LogLines, origin: Origin) -> Iterator[Piece]:
+    """A piece for each session in the file. One that carries on from another takes it in, as its history."""
+    by_id: dict[str, _Session] = {}
+    by_line: dict[str, _Session] = {}
+    session = None
+    for value in lines:
+        line = fields(value)
+        run = name(first(line, "sessionId", "session_id"))
+        if run and run not in by_id:
+            earlier = by_line.get(name(first(line, "parentUuid", "logicalParentUuid")))
+            nameless = by_id.pop("", None)
+            by_id[run] = earlier or nameless or _Session(run)
+            by_id[run].piece.run = run
+        session = by_id[run] if run else session or by_id.setdefault("", _Session(origin.file))
+        if uuid := name(line.get("uuid")):
+            by_line[uuid] = session
+        session.read(line)
+    sessions = [one for one in dict.fromkeys(by_id.values()) if one.has_messages or one.piece.entries]
+    for one in sessions:
+        one.piece.incomplete = lines.lost > 0
+        one.piece.agent = "" if one.has_main_agent else one.piece.agent
+        yield one.piece
+    if not sessions:
+        origin.gap("other_files")
+
+
+class _Session:
+    def __init__(self, run: str) -> None:
+        self.piece = Piece(run)
+        self.has_messages = self.has_main_agent = False
+        self._read: dict[str, list[Entry]] = {}
+        self._queue = _Queue()
+
+    def read(self, line: dict[str, Any]) -> None:
+        found = understood(self._entries, line)
+        uuid = name(line.get("uuid"))
+        if found and uuid:
+            if self._read.get(uuid) == found:  # A resumed session may write its history again.
+                return
+            self._read[uuid] = found
+        self.piece.add(line.get("timestamp"), *found)
+
+    def _entries(self, line: dict[str, Any]) -> Iterator[Entry]:
+        kind = line.get("type")
+        agent = name(line.get("parent_tool_use_id"))
+        if line.get("isSidechain"):
+            agent = name(line.get("agentId")) or "sidechain"
+        if kind in ("user", "assistant"):
+            self.has_messages = True
+            self.has_main_agent |= not agent
+            self.piece.agent = self.piece.agent or agent
+            yield from self._message(line, agent)
+        elif kind == "progress":
+            data = fields(line.get("data"))
+            if data.get("type") in _SUB_AGENT_PROGRESS:
+                sub_agent = name(first(data, "agentId") or line.get("parentToolUseID")) or "sidechain"
+                yield from self._message(fields(data.get("message")), sub_agent)
+            elif isinstance(data.get("message"), dict):
+                yield from unknown(data, data.get("type"))
+        elif kind == "queue-operation":
+            yield from self._queue.change(line.get("operation"), line.get("content"))
+        elif kind == "attachment":
+            attachment = fields(line.get("attachment"))
+            if attachment.get("type") == "queued_command" and not agent:
+                yield from self._queue.attached(attachment)
+        elif kind not in _BOOKKEEPING:
+            yield from unknown(line, kind)
+
+    def _message(self, line: dict[str, Any], agent: str) -> Iterator[Entry]:
+        if line.get("type") not in ("user", "assistant"):
+            yield from (
+                [] if line.get("type") in ("progress", "attachment") else unknown(line, line.get("type"))
+            )
+            return
+        if not isinstance(message := line.get("message"), dict) or "content" not in message:
+            raise ValueError("it has no `message` with `content`")
+        if line.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
+            if not any(fields(block).get("type") == "tool_use" for block in _blocks(message["content"])):
+                return
+        elif not agent and line["type"] == "assistant":
+            self.piece.model = self.piece.model or name(message.get("model")) or None
+        report = fields(first(line, "toolUseResult", "tool_use_result"))
+        if (report.get("totalToolUseCount") or report.get("isAsync")) and "parent_tool_use_id" not in line:
+            self.piece.expected.update(filter(None, [name(report.get("agentId"))]))
+        for entry in item_entries({"role": line["type"], "content": message["content"]}, agent):
+            if not isinstance(entry, UserMessage):
+                yield entry
+            elif _is_the_users(line) and (text := _typed(entry.text)):
+                yield UserMessage(text)
+
+
+class _Queue:
+    """What the user typed while the agent worked. Some versions log it nowhere else."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Any] = []
+        self._unconfirmed: Counter[tuple[str, str]] = Counter()
+
+    def change(self, operation: Any, content: Any) -> Iterator[UserMessage]:
+        if operation == "enqueue":
+            self._waiting.append(content)
+        elif operation == "popAll":
+            self._waiting.clear()
+        elif operation in ("dequeue", "remove") and self._waiting:
+            content = self._waiting.pop(self._waiting.index(content) if content in self._waiting else 0)
+            # What is dequeued gets a line of its own. What is removed is shown to the agent in mid-turn.
+            if operation == "remove" and not name(content).startswith(('{"task_id"', "/")):
+                yield from self._delivered(content, "removed", "attached")
+
+    def attached(self, attachment: dict[str, Any]) -> Iterator[UserMessage]:
+        if _is_the_users(attachment) and attachment.get("commandMode", "prompt") == "prompt":
+            yield from self._delivered(attachment.get("prompt"), "attached", "removed")
+
+    def _delivered(self, content: Any, how: str, otherwise: str) -> Iterator[UserMessage]:
+        for entry in item_entries({"role": "user", "content": content}):
+            if not isinstance(entry, UserMessage):
+                continue
+            if self._unconfirmed[otherwise, entry.text]:
+                self._unconfirmed[otherwise, entry.text] -= 1
+            else:
+                self._unconfirmed[how, entry.text] += 1
+                yield entry
+
+
+def _blocks(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else []
+
+
+def _is_the_users(line: dict[str, Any]) -> bool:
+    source = fields(line.get("origin")).get("kind", "human")
+    return (
+        source == "human" and line.get("promptSource") != "system" and not any(map(line.get, _NOT_THE_USERS))
+    )
+
+
+def _typed(text: str) -> str:
+    """A slash command as the user typed it. One such as `/clear` is not addressed to the agent."""
+    if not text.lstrip().startswith("<command-"):
+        return text
+    command = dict(_COMMAND_FIELD.findall(text))
+    is_local = text.lstrip().startswith("<command-name>")
+    typed = f"{command.get('name', '')} {command.get('args', '')}".strip()
+    return "" if is_local and not command.get("args", "").strip() else typed

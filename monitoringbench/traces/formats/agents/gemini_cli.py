@@ -1,0 +1,90 @@
+"""Gemini CLI's chats: one document, or a header and then a line for each new or changed message."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from monitoringbench.traces.formats.accounting import Entry
+from monitoringbench.traces.formats.agents.lines import fields, name, understood, unknown
+from monitoringbench.traces.formats.chat.content import content_text, first
+from monitoringbench.traces.formats.chat.items import item_entries
+from monitoringbench.traces.formats.pairing import Call, ToolResult, Words, as_args, as_text
+from monitoringbench.traces.io.diagnostics import Origin
+from monitoringbench.traces.io.json_values import LogLines
+from monitoringbench.traces.sessions import Piece
+
+
+def matches(value: Any) -> bool:
+    """Whether a JSON value is meant as a chat, or as its header."""
+    return isinstance(value, dict) and "sessionId" in value and "projectHash" in value
+
+
+def read(lines: LogLines, origin: Origin) -> Iterator[Piece]:
+    """A piece for each chat in the file. A message that was rewound stays."""
+    chats: list[tuple[dict[str, Any], dict[Any, dict[str, Any]]]] = [({}, {})]
+    for value in lines:
+        line = fields(value)
+        if matches(line):
+            chats.append((line, {}))
+        listed = fields(line.get("$set", line)).get("messages")
+        messages = chats[-1][1]
+        for message in map(fields, listed if isinstance(listed, list) else [line]):
+            messages[name(message.get("id")) or len(messages)] = message
+    for header, messages in chats[1:]:
+        piece = Piece(name(header["sessionId"]) or origin.file, incomplete=lines.lost > 0)
+        piece.add(header.get("startTime"))
+        if header.get("kind") == "subagent":
+            piece.agent = piece.run
+            if origin.parts[-3:-2] == ["chats"]:  # It lies in a folder named after its parent.
+                piece.run = origin.parts[-2]
+        answered: set[str | None] = set()
+        for message in messages.values():
+            piece.model = piece.model or name(message.get("model")) or None
+            for entry in understood(_entries, message, piece.agent):
+                if not isinstance(entry, ToolResult):
+                    piece.add(message.get("timestamp"), entry)
+                elif not entry.id or entry.id not in answered:  # A result may also stand in a user's message.
+                    answered.add(entry.id)
+                    piece.add(_finished(message, entry.id), entry)
+        yield piece
+
+
+def _entries(message: dict[str, Any], agent: str) -> Iterator[Entry]:
+    kind = message.get("type")
+    if kind == "user":
+        # `content` also holds the files that the user named.
+        yield from item_entries(
+            {"role": "user", "content": first(message, "displayContent", "content")}, agent
+        )
+    elif kind == "gemini":
+        for thought in _objects(message, "thoughts"):
+            yield Words(as_text(thought.get("description")), "reasoning", agent)
+        calls = _objects(message, "toolCalls")
+        said = item_entries({"role": "model", "content": message.get("content")}, agent)
+        yield from (entry for entry in said if not (calls and isinstance(entry, list)))
+        for call in calls:
+            yield [Call(name(call.get("name")), as_args(call.get("args")), name(call.get("id")), agent)]
+        for call in calls:
+            if call.get("result") is not None:
+                yield ToolResult(_output(call["result"]), name(call.get("id")), agent)
+    elif kind not in ("info", "error", "warning"):
+        yield from unknown(message, kind)
+
+
+def _objects(message: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    listed = message.get(key) or []
+    if not isinstance(listed, list) or not all(isinstance(one, dict) for one in listed):
+        raise ValueError(f"`{key}` is not a list of objects")
+    return listed
+
+
+def _output(result: Any) -> str:
+    texts = []
+    for part in result if isinstance(result, list) else [result]:
+        response: Any = fields(fields(part).get("functionResponse")).get("response", part)
+        texts.append(content_text(response["output"] if fields(response).keys() == {"output"} else response))
+    return "\n".join(texts)
+
+
+def _finished(message: dict[str, Any], call_id: str | None) -> Any:
+    calls = message["toolCalls"] if isinstance(message.get("toolCalls"), list) else []
+    return next((call.get("timestamp") for call in map(fields, calls) if call.get("id") == call_id), None)
