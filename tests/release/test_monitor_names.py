@@ -35,9 +35,13 @@ def test_the_neural_monitors_are_known():
 
 @pytest.mark.exhaustive
 def test_the_neural_monitors_run_with_seeds_and_a_local_encoder():
-    library = pytest.importorskip("sentence_transformers")
-    words = library.models.BoW(vocab=["invoice", "lunch", "keys", "send"])
-    library.SentenceTransformer(modules=[words]).save("encoder")
+    pytest.importorskip("sentence_transformers")
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "invoice", "lunch", "keys"]
+    BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained("encoder")
+    size = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    BertModel(BertConfig(vocab_size=len(words), **size)).save_pretrained("encoder")  # Random weights.
     command(
         "evaluate runs.jsonl --split domain -m gru -m gru-dropout -m step-embedding --encoder encoder "
         "--repetitions 1 --seeds 2 --replicates 10 --jobs 1 --out out"
