@@ -5,12 +5,16 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from numbers import Real
+from typing import Any
 
 import msgspec
 
+from monitoringbench.core.text import encodable
 from monitoringbench.core.verdict import Verdict
 
-_FIELDS = ("score", "step_scores", "flag", "explanation", "unscored")
+_FIELDS = {field.name: field.type for field in msgspec.structs.fields(Verdict)}
+# The other fields pass through, checked against their types.
+_COMPLETED = ("score", "step_scores", "flag", "explanation", "unscored")
 
 
 class _BadAnswer(Exception):
@@ -29,9 +33,26 @@ def to_verdict(answer: object, steps: int) -> Verdict:
         be used gives an unscored verdict that says why.
     """
     try:
-        return _complete(_fields(answer), steps)
+        fields = _fields(answer)
+        verdict, details = _complete(fields, steps), _details(fields, steps)
     except _BadAnswer as fault:
         return Verdict(unscored=str(fault))
+    return msgspec.structs.replace(verdict, **details) if details else verdict
+
+
+def storable(verdict: Verdict) -> Verdict:
+    """The verdict with the lone surrogates of all its texts spelled out."""
+    if verdict == Verdict(verdict.score, verdict.step_scores, verdict.flag):
+        return verdict
+    return msgspec.convert(_encodable(msgspec.to_builtins(verdict, enc_hook=_plain)), Verdict)
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _encodable(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encodable(entry) for entry in value]
+    return encodable(value) if isinstance(value, str) else value
 
 
 def _fields(answer: object) -> Mapping[str, object]:
@@ -71,6 +92,31 @@ def _complete(fields: Mapping[str, object], steps: int) -> Verdict:
         reason = "returned no score"
     no_steps = None if step_scores is None else (None,) * steps
     return Verdict(step_scores=no_steps, explanation=explanation, unscored=reason)
+
+
+def _details(fields: Mapping[str, object], steps: int) -> dict[str, Any]:
+    details = {}
+    for name, given in fields.items():
+        if name in _COMPLETED or given is None or (isinstance(given, tuple) and not given):
+            continue
+        try:
+            plain = _encodable(msgspec.to_builtins(given, enc_hook=_plain))
+            details[name] = msgspec.convert(plain, _FIELDS[name])
+        except (TypeError, ValueError) as error:
+            raise _BadAnswer(f"{name} is {_show(given)}: {error}") from error
+    evidence = details.get("evidence", ())
+    passages = [reason.passage for reason in evidence if reason.passage]
+    for step in (*details.get("joined_steps", ()), *(part.step for part in (*evidence, *passages))):
+        if not 1 <= step <= steps:
+            raise _BadAnswer(f"names step {step}, and the trace has {steps}, counted from 1")
+    return details
+
+
+def _plain(value: Any) -> Any:
+    """The Python values inside a numpy or torch one."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"it holds {_show(value)}")
+    return value.tolist()
 
 
 def _step_scores(given: object, steps: int) -> tuple[float | None, ...] | None:

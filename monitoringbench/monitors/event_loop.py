@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -45,6 +46,8 @@ async def map_concurrently(
     except ExceptionGroup as errors:
         first = errors.exceptions[0]
         raise first from first.__cause__
+    if len(outcomes) < len(items):  # A task group takes a cancelled task for a finished one.
+        raise RuntimeError("a monitor raised CancelledError, though nothing had cancelled it")
     return [outcomes[index] for index in range(len(items))]
 
 
@@ -53,5 +56,12 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+            threading.Thread(target=_serve, args=(loop,), name=_THREAD, daemon=True).start()
         return _loops[os.getpid()]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # A task that raises one of these stops its loop too, and whoever awaits it would wait for ever.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
