@@ -1,15 +1,44 @@
 """Imports the user's file behind a `file.py@name` spelling."""
 
+import ast
 import hashlib
 import sys
 import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.user_modules import OwnModules, source_hash, unchanged
+from monitoringbench.core.working_folder import WorkingFolder
+
+
+@dataclass(frozen=True)
+class ImportedFile:
+    """A user's file after it has run.
+
+    Attributes:
+        code_hash: Of the file and the neighbours that it imports, now or later, wherever they are kept.
+    """
+
+    module: ModuleType
+    modules: OwnModules
+    folder: WorkingFolder
+    code_hash: str
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Put its own modules and working folder in place, for a call into its code."""
+        with self.modules, self.folder:
+            yield
+
+
+_imported: dict[str, ImportedFile] = {}
 
 
 @dataclass(frozen=True)
@@ -35,8 +64,8 @@ class UserFile:
             raise InputError(f"cannot be read: {error.strerror}", path) from None
 
     def definition(self) -> Any:
-        """What the file binds to the name. Each version of a file runs once per process."""
-        module = self._module()
+        """What the file binds to the name."""
+        module = self.imported().module
         if not hasattr(module, self.name):
             own = [
                 name
@@ -48,23 +77,35 @@ class UserFile:
             raise InputError(f"defines no {self.name!r}{hint}", self.path)
         return getattr(module, self.name)
 
-    def _module(self) -> ModuleType:
+    def imported(self) -> ImportedFile:
+        """Run the file: once per process, unless it or a neighbour that it imported has changed."""
         digest = hashlib.sha256(bytes(self.path) + self.source).hexdigest()
         name = f"_monitor_file_{digest[:16]}"
-        if name in sys.modules:
-            return sys.modules[name]
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))  # Last, so that a neighbour cannot hide a library.
+        if name in _imported and unchanged(_imported[name].modules.sources):
+            return _imported[name]
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(self.path)
+        modules, folder = OwnModules(self.path), WorkingFolder()
+        modules.adopt(module)
         try:
-            exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
+            with modules.importing(), folder:
+                exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
         except BaseException as error:
             del sys.modules[name]
             if isinstance(error, KeyboardInterrupt):
                 raise
             raise self.failure("importing it", error) from error
-        return module
+        _imported[name] = ImportedFile(module, modules, folder, self._code_hash(modules))
+        return _imported[name]
+
+    def _code_hash(self, modules: OwnModules) -> str:
+        sources = {self.path: self.source}
+        waiting = [*map(Path, modules.sources), *_imports(self.path, self.source, modules.roots())]
+        while waiting:
+            if (file := waiting.pop()) not in sources and file.is_file():
+                sources[file] = file.read_bytes()
+                waiting += _imports(file, sources[file], modules.roots())
+        return source_hash(" ".join(sorted(map(source_hash, sources.values()))).encode())
 
     def failure(self, action: str, error: BaseException) -> InputError:
         """The message for an error that the file's code raised."""
@@ -83,3 +124,23 @@ def describe_error(error: BaseException) -> str:
     """An error's type and message."""
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def _imports(file: Path, source: bytes, roots: Sequence[str]) -> Iterator[Path]:
+    """The files that its import statements could mean, those inside functions too."""
+    try:
+        statements = ast.walk(ast.parse(source))
+    except (SyntaxError, ValueError):  # It is reported if it is ever imported.
+        return
+    for node in statements:
+        if isinstance(node, ast.Import):
+            folders, names = list(map(Path, roots)), [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            folders = list(file.parents[node.level - 1 : node.level] if node.level else map(Path, roots))
+            names = [f"{node.module or ''}.{alias.name}".strip(".") for alias in node.names]
+        else:
+            continue
+        for folder, name in product(folders, names):
+            for part in name.split("."):
+                folder /= part
+                yield from (folder.with_suffix(".py"), folder / "__init__.py")
