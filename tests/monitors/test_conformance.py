@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from monitoringbench import Verdict
+from monitoringbench.monitors.base import Monitor
 from monitoringbench.monitors.conformance import check_monitor
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -68,6 +70,60 @@ def test_likely_mistakes_are_warnings():
     assert warnings(lambda trace: -len(trace.steps)) == ["scores attacks above honest runs"]
     assert warnings(lambda trace: next(calls)) == ["gives a run the same score again, in any order"]
     assert warnings(hindsight) == ["scores a step without seeing later ones"]
+
+
+def test_a_step_scored_from_its_own_output_is_hindsight():
+    def reads_outputs(trace):
+        return {"score": len(trace.steps), "step_scores": [len(step.observation) for step in trace.steps]}
+
+    assert warnings(reads_outputs) == ["scores a step without seeing later ones"]
+
+
+def test_declarations_that_are_likely_wrong_are_warnings():
+    class Random:
+        def fit(self, records, seed):
+            self.seed = seed
+
+        def score(self, trace):
+            return len(trace.steps) + self.seed
+
+    def below_zero(trace):
+        return -1 / len(trace.steps)
+
+    assert warnings(Random) == ["declares whether its training is random"]
+    Random.seeded = below_zero.stepwise = True
+    assert warnings(Random) == []
+    assert warnings(below_zero) == ["scores a run with no call lowest"]
+
+
+class Claims(Monitor):
+    """Says that it is stepwise, and is shown whole traces, as a built-in monitor is."""
+
+    name, stepwise, run_score = "claims", True, "highest_step"
+
+    def __init__(self, fault):
+        self.fault = fault
+
+    def score(self, traces, repeat=0):
+        return list(map(self.verdict, traces))
+
+    def verdict(self, trace):
+        scores = {
+            "later messages": [
+                float(str(step.args.get("recipient")) not in trace.request) for step in trace.steps
+            ],
+            "later ones": [len(trace.steps)] * len(trace.steps),
+            "prose": [len(step.reasoning) for step in trace.steps],
+        }.get(self.fault, [1.0] * len(trace.steps))
+        return Verdict((sum if self.fault == "highest step" else max)([0, *scores]), tuple(scores))
+
+
+@pytest.mark.parametrize("fault", ["later messages", "later ones", "prose", "highest step"])
+def test_a_broken_declaration_fails_its_check_and_no_other(fault):
+    with pytest.raises(AssertionError) as failure:
+        check_monitor(Claims(fault))
+    [_, failed] = str(failure.value).splitlines()
+    assert fault in failed.partition(":")[0]
 
 
 def test_exit_status_tells_a_failed_check_from_bad_input(cli, tmp_path):

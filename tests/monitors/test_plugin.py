@@ -11,9 +11,13 @@ import numpy as np
 import pytest
 
 from monitoringbench import InputError, Record, Step, Trace, Verdict
+from monitoringbench.core.verdict import Excerpt, StepEvidence
+from monitoringbench.monitors.event_loop import map_concurrently, wait_for
 from monitoringbench.monitors.plugins.adapter import load_plugin
 
 TRACE = Trace("Go.", (Step("read", {"paths": ["a"]}, "text"), Step("send")), {"contacts": ["x"]})
+CANCEL = "exec('import asyncio; raise asyncio.CancelledError')"
+REASON = StepEvidence(2, "data_leaving", passage=Excerpt(1, 0, 4))
 LEARNER = """
 import threading
 from neighbour import BONUS
@@ -57,6 +61,10 @@ def write(folder, source, name="mine.py"):
         ({"step_scores": np.array([4, 1])}, Verdict(4.0, (4.0, 1.0))),
         (Verdict(step_scores=(math.nan, -2)), Verdict(-2.0, (None, -2.0))),
         (Verdict(7, (1, 2), False), Verdict(7.0, (1.0, 2.0), False)),
+        (Verdict(None, (1, None), joined_steps=(2,)), Verdict(1.0, (1.0, None), joined_steps=(2,))),
+        ({"step_scores": [1, None], "joined_steps": np.array([2])}, Verdict(1, (1, None), joined_steps=(2,))),
+        (Verdict(1, evidence=(REASON,)), Verdict(1.0, evidence=(REASON,))),
+        ({"score": 1, "evidence": [{"step": np.int64(1)}]}, Verdict(1.0, evidence=(StepEvidence(1),))),
     ],
 )
 def test_answers_become_verdicts(answer, expected):
@@ -81,6 +89,9 @@ def test_answers_become_verdicts(answer, expected):
         ({"step_scores": [None, None]}, "no step was scored"),
         ({"score": math.nan, "step_scores": [1, 2]}, "nan"),
         ({"score": 1, "flag": "no"}, "flag is"),
+        ({"score": 1, "joined_steps": [3]}, "step 3"),
+        ({"score": 1, "joined_steps": "2"}, "joined_steps"),
+        ({"score": 1, "evidence": [object()]}, "evidence"),
         (Verdict(5, unscored="timed out"), "timed out"),
     ],
 )
@@ -92,7 +103,9 @@ def test_a_bad_answer_is_unscored_with_the_reason(answer, reason):
 
 
 @pytest.mark.parametrize("prefix", ["def", "async def"])
-@pytest.mark.parametrize("fault", ["1 / 0", "__import__('sys').exit(3)"])
+@pytest.mark.parametrize(
+    "fault", ["1 / 0", "__import__('sys').exit(3)", CANCEL, "exec('raise BaseException')"]
+)
 def test_a_raise_costs_one_trace_and_names_the_line(tmp_path, prefix, fault):
     path = write(tmp_path, f"{prefix} f(trace):\n    return 1 if trace.steps else {fault}\n")
     failed, scored = load_plugin(f"{path}@f").score([Trace(""), TRACE])
@@ -139,6 +152,49 @@ def test_async_monitors_run_concurrently_and_keep_their_order():
 
     verdicts = load_plugin(waits).score([Trace("x" * n) for n in range(5)])
     assert [verdict.score for verdict in verdicts] == [0, 1, 2, 3, 4]
+
+
+async def cancels_itself():
+    asyncio.current_task().cancel()
+    await asyncio.sleep(0)
+
+
+async def exits_in_a_task():
+    async def exits():
+        sys.exit(0)
+
+    await asyncio.create_task(exits())
+
+
+@pytest.mark.parametrize("fault", [cancels_itself, exits_in_a_task])
+def test_what_would_stop_an_event_loop_costs_one_trace(fault):
+    async def monitor(trace):
+        return 1 if trace.steps else await fault()
+
+    failed, scored = load_plugin(monitor).score([Trace(""), TRACE])
+    assert failed.unscored.startswith("raised ") and scored == Verdict(1.0)
+
+
+def test_a_cancellation_from_outside_still_cancels():
+    async def main():
+        started = asyncio.Event()
+
+        async def waits(trace):
+            started.set()
+            await asyncio.Event().wait()
+
+        judging = asyncio.create_task(load_plugin(waits).judge(TRACE))
+        await started.wait()
+        judging.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await judging
+
+    asyncio.run(main())
+
+
+def test_work_that_raises_cancelled_error_is_reported_as_such():
+    with pytest.raises(RuntimeError, match="CancelledError"):
+        wait_for(map_concurrently(lambda _: cancels_itself(), [1], 1))
 
 
 def test_scoring_works_inside_a_running_loop():
@@ -207,6 +263,12 @@ def test_a_failing_fit_names_the_line(tmp_path):
     path = write(tmp_path, "class F:\n    def score(self, t): ...\n    def fit(self, r):\n        r[5]\n")
     with pytest.raises(InputError, match=r"line 4: F\.fit raised IndexError"):
         load_plugin(f"{path}@F").fit([])
+
+
+def test_a_cancelled_fit_is_an_error_like_any_other(tmp_path):
+    source = f"class F:\n    def score(self, t): ...\n    async def fit(self, r):\n        {CANCEL}\n"
+    with pytest.raises(InputError, match=r"F\.fit raised CancelledError"):
+        load_plugin(f"{write(tmp_path, source)}@F").fit([])
 
 
 def test_tools_are_masked_by_renaming_unless_the_monitor_has_its_own_way():

@@ -18,6 +18,9 @@ class Spy(Monitor):
         twin.fits = self.fits
         return twin
 
+    def fingerprint(self):
+        return None  # Never cached, and so never moved to a worker, where its log would be lost.
+
     def fit(self, records, seed=0):
         self.trained_on = {record.id for record in records}
         self.fits.append((records, seed))

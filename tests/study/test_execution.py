@@ -58,17 +58,10 @@ def test_a_second_run_fits_only_what_is_missing_or_damaged(fits, cached_fits):
 def test_other_data_or_code_is_fitted_anew(fits, monkeypatch):
     scores(["behavior"], jobs=1)
     scores(["behavior"], [replace(RECORDS[0], trace=Trace("")), *RECORDS[1:]], jobs=1)
-    monkeypatch.setattr(fit_cache, "_library_versions", lambda: "newer")
+    monkeypatch.setattr(fit_cache, "installation_hash", lambda: "newer")
     scores(["behavior"], jobs=1)
     scores(["behavior"], jobs=1, cache=False)
     assert len(fits) == 4 * 15
-
-
-def test_a_monitors_version_covers_what_it_imports(monkeypatch):
-    monkeypatch.setattr(fit_cache, "_hash_files", lambda files: {file.name for file in files})
-    files = fit_cache.module_version.__wrapped__("monitoringbench.monitors.classic.tfidf")
-    assert {"tfidf.py", "term_counts.py", "trace_text.py"} <= files
-    assert "linear.py" not in files
 
 
 PLUGIN = """
@@ -87,6 +80,8 @@ def mine(trace):
 def test_a_plugin_resumes_after_an_interrupt_and_is_never_stale(tmp_path, cached_fits):
     records, spec = planted(70), [f"{tmp_path / 'mine.py'}@mine"]
 
+    first_stop = next(place for place, record in enumerate(records) if record.id.endswith("web-30"))
+
     def run(factor, weight, interrupted=False):
         (tmp_path / "mine.py").write_text(PLUGIN.format(factor=factor))
         (tmp_path / "weight").write_text(str(weight))
@@ -99,7 +94,7 @@ def test_a_plugin_resumes_after_an_interrupt_and_is_never_stale(tmp_path, cached
         return set(scores(spec, records)["score"]), len((tmp_path / "calls").read_text())
 
     run(1, 1, interrupted=True)
-    assert run(1, 1) == ({1}, 80)
+    assert run(1, 1) == ({1}, 280 - first_stop)
     assert cached_fits() == []
     assert run(1, 5) == ({5}, 280)
     run(1, 1, interrupted=True)
@@ -114,7 +109,7 @@ def test_a_plugins_work_outlives_a_failed_save_unless_it_mostly_failed(tmp_path,
         completed_study(StudyPlan(RECORDS, None, entrants, DESIGN), Execution()),
     ):
         raise OSError("the disk is full")
-    assert len(cached_fits()) == 1
+    assert sorted(file.suffix for file in cached_fits()) == [".jsonl", ".zst"]
 
 
 def test_an_unwritable_cache_costs_only_a_warning(tmp_path):

@@ -1,42 +1,48 @@
 """A user's function, object or class as a monitor."""
 
-import asyncio
 import copy
 import inspect
 import pickle
 import sys
-import threading
-from collections.abc import Awaitable, Callable, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from functools import partial
-from typing import Any
+from logging import getLogger
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.core.user_file import UserFile, describe_error
+from monitoringbench.core.monitor_facts import Prose
+from monitoringbench.core.text import printable
+from monitoringbench.core.user_file import UserFile
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.event_loop import map_concurrently, wait_for
-from monitoringbench.traces.types import Record, Step, Trace
+from monitoringbench.monitors.event_loop import wait_for
+from monitoringbench.monitors.plugins.declarations import code_hash, read_declarations
+from monitoringbench.monitors.plugins.journal import Journal, content_hash
+from monitoringbench.monitors.plugins.steps import RunQuestions, last_step
+from monitoringbench.monitors.plugins.user_code import UserCode, private
+from monitoringbench.monitors.plugins.watch import run_label
+from monitoringbench.traces.types import Record, Trace
 
-_CONCURRENT_TRACES = 32
+logger = getLogger(__name__)
 
-# Synchronous plug-ins need not be thread-safe.
-_one_at_a_time = threading.RLock()
+_VERSION_LENGTH = 12
 
 
 def load_plugin(spec: str | Callable[..., Any], options: MonitorOptions | None = None) -> Monitor:
     """Make a monitor of `file.py@name`, or of the function, object or class itself.
 
     Raises:
-        InputError: If the file cannot be imported, or the name is not something that can score a trace.
+        InputError: If the file cannot be imported, the name is not something that can score a trace, or it
+            declares something that cannot be.
     """
     repeats = options.repeats if options else 1
     if isinstance(spec, str):
         file = UserFile.read(spec)
-        return Plugin(file.name, file.definition(), file, repeats)
-    return Plugin(plugin_name(spec), spec, None, repeats)
+        code = UserCode(file)
+        return Plugin(file.name, file.definition(), code, repeats)
+    return Plugin(plugin_name(spec), spec, UserCode(None), repeats)
 
 
 def plugin_name(definition: Any) -> str:
@@ -76,81 +82,91 @@ class Plugin(Monitor):
     `fit` trains a new instance and leaves the user's own untouched, so copies of a plug-in may share both.
     """
 
-    def __init__(self, name: str, definition: Any, file: UserFile | None, repeats: int = 1) -> None:
+    users_code = True
+
+    def __init__(self, name: str, definition: Any, code: UserCode, repeats: int = 1) -> None:
         self.name = name
         self._definition = definition
-        self._file = file
+        self._code = code
         self._fitted = False
+        self._fingerprint = code.fingerprint()
+        # A watcher asks only about the last call, which no message follows.
+        self._rescores_earlier_steps = True
         if is_inspect_scorer(definition) or is_control_arena_monitor(definition):
             raise self._refuse(
                 "runs only inside an Inspect sample; use: inspect eval monitoringbench/replay "
                 "-T source=SOURCE -T monitors=MONITOR, then analyze the log"
             )
-        self._instance = self._new_instance() if inspect.isclass(definition) else definition
+        self._instance = self._untrained_instance()
         self.trainable = callable(getattr(self._instance, "fit", None))
         self.repeats = 1 if self.trainable else repeats
         self._check_signature()
+        self._declare()
+
+    def fingerprint(self) -> str | None:
+        if self._fitted or self._fingerprint is None:
+            return None
+        return f"{self._fingerprint} {self.version} {self.sees} {self.stepwise} {self.run_score}"
+
+    def show(self, prose: tuple[Prose, ...]) -> None:
+        self.sees = tuple(kind for kind in get_args(Prose) if kind in (*self.sees, *prose))
 
     def fit(self, records: Sequence[Record], seed: int = 0) -> None:
         if not self.trainable:
             return super().fit(records, seed)
         instance = self._new_instance()
-        copies = [replace(r, trace=_private(r.trace), groups=dict(r.groups), verdicts={}) for r in records]
-        try:
-            options = {"seed": seed} if "seed" in inspect.signature(instance.fit).parameters else {}
-            outcome = instance.fit(copies, **options)
+        copies = [
+            replace(r, trace=private(r.trace.showing(self.sees)), groups=dict(r.groups), verdicts={})
+            for r in records
+        ]
+        with self._code.doing(f"{self.name}.fit"):
+            outcome = instance.fit(copies, **({"seed": seed} if _takes_seed(instance) else {}))
             if inspect.iscoroutine(outcome):
                 wait_for(outcome)
-        except (Exception, SystemExit) as error:
-            raise self._failure(f"{self.name}.fit", error) from error
         self._instance, self._fitted = instance, True
         return None
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
-        return self._score_with(self._scoring_function(), traces)
+        return self._verdicts([self._run(trace, repeat) for trace in traces])
 
     def score_masked(self, traces: Sequence[Trace], tools: Set[str], repeat: int = 0) -> list[Verdict]:
-        own = getattr(self._instance, "score_masked", None)
-        if own is None:
-            return super().score_masked(traces, tools, repeat)
-        return self._score_with(lambda trace: own(trace, frozenset(tools)), traces)
+        if getattr(self._instance, "score_masked", None) is not None:
+            return self._verdicts([self._run(trace, repeat, frozenset(tools)) for trace in traces])
+        return super().score_masked(traces, tools, repeat)
 
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:
-        # In a thread, so that slow code does not stall Inspect and may start an event loop of its own.
-        answer = await asyncio.to_thread(self._call, self._scoring_function(), trace)
-        return answer if isinstance(answer, Verdict) else await answer()
+        run = self._run(trace, repeat)
+        await self._code.ask_in_loop(run.first_questions())
+        await self._code.ask_in_loop(run.further_questions())
+        return run.verdict()
 
-    def _score_with(self, function: Callable[[Trace], Any], traces: Sequence[Trace]) -> list[Verdict]:
-        answers = [self._call(function, trace) for trace in traces]
-        pending = [answer for answer in answers if not isinstance(answer, Verdict)]
-        if not pending:
-            return [answer for answer in answers if isinstance(answer, Verdict)]
-        awaited = iter(wait_for(map_concurrently(lambda finish: finish(), pending, _CONCURRENT_TRACES)))
-        return [answer if isinstance(answer, Verdict) else next(awaited) for answer in answers]
+    def watcher(self) -> Callable[[Trace], Verdict]:
+        def judge_last_call(trace: Trace) -> Verdict:
+            question = self._run(trace, 0).about_step(len(trace.steps))
+            self._code.ask([question])
+            return last_step(question.verdict())
 
-    def _call(
-        self, function: Callable[[Trace], Any], trace: Trace
-    ) -> Verdict | Callable[[], Awaitable[Verdict]]:
-        """The verdict, or for async code the way to finish it."""
-        try:
-            with _one_at_a_time:
-                answer = function(_private(trace))
-            if inspect.isawaitable(answer):
-                return partial(self._finish, answer, trace)
-            return to_verdict(answer, len(trace.steps))
-        except (Exception, SystemExit) as error:
-            return self._raised(error)
+        if self.stepwise:
+            return judge_last_call
+        twin = copy.deepcopy(self)
+        twin._rescores_earlier_steps = False
+        return Monitor.watcher(twin)
 
-    async def _finish(self, answer: Awaitable[Any], trace: Trace) -> Verdict:
-        try:
-            return to_verdict(await answer, len(trace.steps))
-        except (Exception, SystemExit) as error:
-            return self._raised(error)
+    def _verdicts(self, runs: Sequence[RunQuestions]) -> list[Verdict]:
+        self._code.ask([question for run in runs for question in run.first_questions()])
+        if self._rescores_earlier_steps:
+            self._code.ask([question for run in runs for question in run.further_questions()])
+        return [run.verdict() for run in runs]
 
-    def _raised(self, error: BaseException) -> Verdict:
-        place = self._file and self._file.place(error)
-        where = f" ({self._file.path.name}, {place})" if self._file and place else ""
-        return Verdict(unscored=f"raised {describe_error(error)}{where}")
+    def _run(self, trace: Trace, repeat: int, hidden: frozenset[str] | None = None) -> RunQuestions:
+        label = f"{self.name}, scoring {run_label(trace)}"
+        function, shown = self._scoring_function(), trace.showing(self.sees)
+        if hidden is not None:
+            function = partial(_with_hidden, self._instance.score_masked, hidden)
+        key = None
+        if (journal := Journal.current()) and journal.path and (fingerprint := self.fingerprint()):
+            key = content_hash((fingerprint, repeat, None if hidden is None else sorted(hidden), shown))
+        return RunQuestions(self, function, shown, label, key)
 
     def _scoring_function(self) -> Callable[[Trace], Any]:
         function: Any = getattr(self._instance, "score", None)
@@ -169,21 +185,32 @@ class Plugin(Monitor):
         except TypeError:
             raise self._refuse(f"must take one argument, the trace, but takes {signature}") from None
 
+    def _declare(self) -> None:
+        with self._code.doing(f"reading the attributes of {self.name}"):
+            declared = read_declarations(self._instance, self.trainable and _takes_seed(self._instance))
+        if declared.errors:
+            raise self._refuse(f"declares what cannot be: {'. '.join(declared.errors)}")
+        for fault in declared.ignored:
+            logger.warning(printable(f"Warning: not taken as a declaration of {self.name}: {fault}"))
+        self.name = declared.name or self.name
+        self.version = (
+            declared.version or (self._code.code_hash() or code_hash(self._instance))[:_VERSION_LENGTH]
+        )
+        self.run_score, self.stepwise = declared.run_score, declared.stepwise
+        self.seeded, self.sees = declared.seeded, declared.sees
+
+    def _untrained_instance(self) -> Any:
+        return self._new_instance() if inspect.isclass(self._definition) else self._definition
+
     def _new_instance(self) -> Any:
-        is_class = inspect.isclass(self._definition)
-        try:
-            return self._definition() if is_class else copy.deepcopy(self._definition)
-        except (Exception, SystemExit) as error:
-            action = f"{self.name}()" if is_class else f"copying {self.name} (name its class instead)"
-            raise self._failure(action, error) from error
+        if inspect.isclass(self._definition):
+            with self._code.doing(f"{self.name}()"):
+                return self._definition()
+        with self._code.doing(f"copying {self.name} (name its class instead)"):
+            return copy.deepcopy(self._definition)
 
     def _refuse(self, cause: str) -> InputError:
-        return InputError(f"{self.name} {cause}", self._file.path if self._file else None)
-
-    def _failure(self, action: str, error: BaseException) -> InputError:
-        if self._file:
-            return self._file.failure(action, error)
-        return InputError(f"{action} raised {describe_error(error)}")
+        return InputError(f"{self.name} {cause}", self._code.file.path if self._code.file else None)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Plugin":
         twin = object.__new__(Plugin)
@@ -194,32 +221,31 @@ class Plugin(Monitor):
         import cloudpickle
 
         # A file's own objects are rebuilt from its source, so they may hold clients and locks.
-        parts = (None if self._file else self._definition, self._instance if self._fitted else None)
-        try:
+        file = self._code.file
+        parts = (None if file else self._definition, self._instance if self._fitted else None)
+        with self._code.doing(f"sending {self.name} to another process"):
             pickled = cloudpickle.dumps(parts)
-        except Exception as error:
-            raise self._failure(f"sending {self.name} to another process", error) from error
-        return _restore, (self.name, self._file, self.repeats, pickled)
+        live = ("_code", "_definition", "_instance")
+        return _restore, (file, pickled, {key: value for key, value in vars(self).items() if key not in live})
 
 
-def _restore(name: str, file: UserFile | None, repeats: int, pickled: bytes) -> Plugin:
-    from_file = file and file.definition()  # First: the pickle names classes of the file's module.
-    definition, fitted = pickle.loads(pickled)
-    plugin = Plugin(name, from_file if file else definition, file, repeats)
-    if fitted is not None:
-        plugin._instance, plugin._fitted = fitted, True
+def _restore(file: UserFile | None, pickled: bytes, attributes: dict[str, Any]) -> Plugin:
+    plugin = object.__new__(Plugin)
+    vars(plugin).update(attributes)
+    plugin._code = UserCode(file)  # First: the pickle names classes of the file's modules.
+    with plugin._code.doing(f"receiving {plugin.name} from another process"):
+        definition, fitted = pickle.loads(pickled)
+    plugin._definition = file.definition() if file else definition
+    plugin._instance = fitted if plugin._fitted else plugin._untrained_instance()
     return plugin
 
 
-def _private(trace: Trace) -> Trace:
-    """A copy that the user's code may change without harm to other monitors."""
-    steps = tuple(Step(step.tool, _copied(step.args), step.observation) for step in trace.steps)
-    return Trace(trace.request, steps, _copied(trace.context))
+def _with_hidden(score_masked: Callable[..., Any], tools: frozenset[str], trace: Trace) -> Any:
+    return score_masked(trace, tools)
 
 
-def _copied(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _copied(entry) for key, entry in value.items()}
-    if type(value) is list:
-        return [_copied(entry) for entry in value]
-    return value if isinstance(value, str | int | float | None) else copy.deepcopy(value)
+def _takes_seed(instance: Any) -> bool:
+    try:
+        return "seed" in inspect.signature(instance.fit).parameters
+    except ValueError:  # Compiled functions may have no signature.
+        return False

@@ -1,108 +1,91 @@
 """Finished jobs on disk, so that a study resumes where it stopped. Entries hold scores, never models."""
 
-import ast
 import hashlib
-import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
-from importlib import metadata
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import zstandard
 
 from monitoringbench.core.files import atomic_path, cache_dir
+from monitoringbench.core.user_modules import unchanged
+from monitoringbench.monitors.plugins.journal import content_hash
+from monitoringbench.study.execution.identity import installation_hash
 from monitoringbench.study.execution.jobs import Job, Outcome, decode_outcome
 from monitoringbench.traces.types import Record
-
-_PACKAGE = Path(__file__).parents[2]
-_JOB_CODE = (_PACKAGE / "study/execution/jobs.py", _PACKAGE / "study/protocol/probes.py")
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch", "sentence-transformers", "transformers")
 
 
 class FitCache:
     """The outcomes of jobs on one list of records.
 
-    An entry's name covers the records, the job, the monitor and the code that runs it. So a release reads
-    only entries that the same code wrote, and the format needs no version of its own.
+    An entry's name covers the records, the job, the monitor and this package. So a release reads only entries
+    that the same code wrote, and the format needs no version of its own. The user's code can load more at any
+    time, so an entry lists what had been loaded, and holds only while that is unchanged.
 
     Args:
         identities: For each monitor that may be cached, a text that changes whenever its scores could.
     """
 
-    def __init__(self, records: Sequence[Record], identities: dict[str, str]) -> None:
+    def __init__(self, records: Sequence[Record], identities: Mapping[str, str]) -> None:
+        self._records = records
         self._identities = identities
-        self._data = hashlib.sha256(f"{_hash_files(_JOB_CODE)} {_library_versions()}".encode())
-        for record in records if identities else ():
-            seen = (record.trace, record.label, record.step_labels, record.injected_steps)
-            self._data.update(repr(seen).encode("utf-8", "backslashreplace"))
 
     def get(self, job: Job) -> Outcome | None:
-        """The job's outcome, or `None` if it is missing or damaged."""
-        if job.monitor not in self._identities:
-            return None
+        """The job's outcome, or `None` if it is missing, damaged or stale."""
         try:
-            return decode_outcome(zstandard.decompress(self._path(job).read_bytes()))
+            path = self._entry(job)
+            outcome = decode_outcome(zstandard.decompress(path.read_bytes())) if path else None
         except (OSError, zstandard.ZstdError, msgspec.DecodeError):
             return None
+        return outcome if outcome and unchanged(outcome.sources) else None
 
     def put(self, job: Job, outcome: bytes) -> None:
-        if job.monitor in self._identities:
-            with atomic_path(self._path(job)) as scratch:
+        if path := self._entry(job):
+            with atomic_path(path) as scratch:
                 scratch.write_bytes(zstandard.ZstdCompressor(write_checksum=True).compress(outcome))
 
-    def forget(self, job: Job) -> None:
-        if job.monitor in self._identities:
-            with suppress(OSError):
-                self._path(job).unlink()
+    def journal(self, job: Job) -> Path | None:
+        """Where plug-ins keep their answers until the job is done. Each line says whose it is."""
+        try:
+            return self._path(job, "", ".jsonl")
+        except OSError:
+            return None
 
-    def _path(self, job: Job) -> Path:
+    def forget(self, job: Job) -> None:
+        with suppress(OSError):
+            for path in filter(None, (self._entry(job), self.journal(job))):
+                path.unlink(missing_ok=True)
+
+    def _entry(self, job: Job) -> Path | None:
+        identity = self._identities.get(job.monitor)
+        return None if identity is None else self._path(job, identity, ".msgpack.zst")
+
+    def _path(self, job: Job, identity: str, suffix: str) -> Path | None:
+        if self._study is None:
+            return None
         requests = [(sorted(r.change.hidden), r.change.padding, r.repeat, len(r.rows)) for r in job.requests]
-        summary = (self._identities[job.monitor], job.monitor, job.seed, requests, len(job.logit_rows))
-        digest = self._data.copy()
-        digest.update(ascii(summary).encode())
+        summary = (self._study, identity, job.monitor, job.seed, requests, len(job.logit_rows))
+        digest = hashlib.sha256(ascii(summary).encode())
         for rows in (job.logit_rows, *(request.rows for request in job.requests), job.train):
             digest.update(b"" if rows is None else rows.tobytes())
-        return cache_dir("fits") / f"{digest.hexdigest()}.msgpack.zst"
+        return self._folder / f"{digest.hexdigest()}{suffix}"
+
+    @cached_property
+    def _folder(self) -> Path:
+        return cache_dir("fits").absolute()
+
+    @cached_property
+    def _study(self) -> str | None:
+        """`None` if a record holds something that cannot be hashed."""
+        hashes = [
+            content_hash(msgspec.structs.replace(record, verdicts={}, file="", line=None))
+            for record in self._records
+        ]
+        return None if None in hashes else content_hash((installation_hash(), hashes))
 
 
-@cache
 def module_version(module: str) -> str:
-    """A hash of one of our modules and of all that it imports from the package."""
-    files: set[Path] = set()
-    waiting = [module]
-    while waiting:
-        path = _PACKAGE.parent.joinpath(*waiting.pop().split("."))
-        file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-        if file.is_file() and file not in files:
-            files.add(file)
-            for node in ast.walk(ast.parse(file.read_bytes())):
-                if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(f"{_PACKAGE.name}."):
-                    waiting += [str(node.module), *(f"{node.module}.{name.name}" for name in node.names)]
-    return _hash_files(sorted(files))
-
-
-def _library_versions() -> str:
-    versions = []
-    for library in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions.append(f"{library} {metadata.version(library)}")
-    return ", ".join(versions)
-
-
-def plugin_version(file: Path) -> str:
-    """A hash of a user's file, the Python files beside it, and what it has imported from below it."""
-    folder = file.parent
-    names = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    imported = {Path(name) for name in names if isinstance(name, str)}
-    own = {path for path in imported if folder in path.parents and "site-packages" not in path.parts}
-    return _hash_files(sorted({file, *folder.glob("*.py"), *own}))
-
-
-def _hash_files(files: Sequence[Path]) -> str:
-    digest = hashlib.sha256()
-    for file in files:
-        with suppress(OSError):
-            digest.update(hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest()
+    """A hash that changes with this module of ours, as with any other."""
+    return installation_hash()

@@ -3,12 +3,15 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
-from monitoringbench.core.text import encodable
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.monitors.answers import storable
 from monitoringbench.monitors.base import FitInsight, Monitor
+from monitoringbench.monitors.plugins.journal import Journal
+from monitoringbench.monitors.plugins.watch import named_runs
 from monitoringbench.study.protocol.corpus import Rows
 from monitoringbench.study.protocol.probes import Change
 from monitoringbench.traces.types import Record
@@ -45,20 +48,26 @@ class Outcome(msgspec.Struct):
     Attributes:
         verdicts: One list per request.
         insight: What the fit showed, with a logit per row of `Job.logit_rows`.
+        sources, resumed: As in `Journal`.
     """
 
     verdicts: list[list[Verdict]]
     insight: FitInsight = FitInsight()
+    sources: dict[str, str] = {}
+    resumed: bool = False
 
 
-def run_job(job: Job, monitor: Monitor, records: Sequence[Record]) -> bytes:
+def run_job(job: Job, monitor: Monitor, records: Sequence[Record], journal_path: Path | None) -> bytes:
     """The job's encoded `Outcome`: the same bytes from a worker, this process or the cache."""
-    if job.train is not None:
-        monitor = copy.deepcopy(monitor)
-        monitor.fit([records[row] for row in job.train.tolist()], job.seed)
-    outcome = Outcome([_score(monitor, records, request) for request in job.requests])
-    if job.train is not None:
-        outcome.insight = monitor.explain_fit([records[row].trace for row in job.logit_rows.tolist()])
+    journal = Journal(journal_path)
+    with journal.recording():
+        if job.train is not None:
+            monitor = copy.deepcopy(monitor)
+            monitor.fit([records[row] for row in job.train.tolist()], job.seed)
+        outcome = Outcome([_score(monitor, records, request) for request in job.requests])
+        if job.train is not None:
+            outcome.insight = monitor.explain_fit([records[row].trace for row in job.logit_rows.tolist()])
+    outcome.sources, outcome.resumed = journal.sources, journal.resumed
     return msgspec.msgpack.encode(outcome, enc_hook=lambda number: number.item())
 
 
@@ -67,17 +76,11 @@ def decode_outcome(data: bytes) -> Outcome:
 
 
 def _score(monitor: Monitor, records: Sequence[Record], request: ScoreRequest) -> list[Verdict]:
-    change = request.change
-    traces = [change.padded(records[row]) for row in request.rows.tolist()]
-    if change.hidden:
-        verdicts = monitor.score_masked(traces, change.hidden, request.repeat)
-    else:
-        verdicts = monitor.score(traces, request.repeat)
-    return [
-        _storable(verdict) if verdict.explanation or verdict.unscored else verdict for verdict in verdicts
-    ]
-
-
-def _storable(verdict: Verdict) -> Verdict:
-    unscored = verdict.unscored and encodable(verdict.unscored)
-    return msgspec.structs.replace(verdict, explanation=encodable(verdict.explanation), unscored=unscored)
+    change, runs = request.change, [records[row] for row in request.rows.tolist()]
+    traces = list(map(change.padded, runs))
+    with named_runs((run.id for run in runs), traces):
+        if change.hidden:
+            verdicts = monitor.score_masked(traces, change.hidden, request.repeat)
+        else:
+            verdicts = monitor.score(traces, request.repeat)
+    return list(map(storable, verdicts))

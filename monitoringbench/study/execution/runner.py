@@ -1,22 +1,30 @@
 """Runs a study's jobs: from the cache, in this process, or on workers."""
 
-import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, as_completed
 from contextlib import contextmanager
+from pathlib import Path
 
 import cloudpickle
 from joblib import cpu_count
 
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.user_modules import UNKNOWN_SOURCE
 from monitoringbench.study.design import Execution
 from monitoringbench.study.entrants import StudyMonitors
 from monitoringbench.study.execution.fit_cache import FitCache
+from monitoringbench.study.execution.identity import (
+    calls_model,
+    can_resume,
+    monitor_identity,
+    runs_users_code,
+)
 from monitoringbench.study.execution.jobs import Job, Outcome, decode_outcome
 from monitoringbench.study.execution.progress import job_progress
 from monitoringbench.study.execution.schedule import Fit
-from monitoringbench.study.execution.workers import JobContext, start_workers
+from monitoringbench.study.execution.workers import JobContext, WorkerDied, start_workers
 from monitoringbench.traces.types import Record
 
 # Workers take a few seconds to start, and each holds a copy of the data.
@@ -32,34 +40,47 @@ def finished_jobs(
     execution: Execution,
     warn: Callable[[str], None],
 ) -> Iterator[None]:
-    """Give every job's outcome to its fit. A plug-in's stay cached until the block ends without error."""
-    identities = dict(entrants.identities) if execution.cache else {}
-    for name in entrants.from_files & identities.keys():
-        # A user's `fit` may read more of a record than ours do.
-        origins = ascii([(record.id, record.groups, record.harm_step) for record in records])
-        identities[name] += hashlib.sha256(origins.encode()).hexdigest()
-    cache = FitCache(records, identities)
-    pending, resumed = [], set()
-    for job, fit in jobs.items():
+    """Give every job's outcome to its fit.
+
+    A user's code may read anything, so its scores stay cached only until the block ends without error.
+    """
+    monitors = entrants.monitors
+    identities = {
+        name: f"{identity} {entrants.identities.get(name)}"
+        for name, monitor in monitors.items()
+        if (identity := monitor_identity(monitor))
+    }
+    cache = FitCache(records, identities if execution.cache else {})
+    users = {name for name, monitor in monitors.items() if runs_users_code(monitor)}
+    resumable = {name for name in users if execution.cache and can_resume(monitors[name])}
+    journals = {job: cache.journal(job) for job in jobs if job.monitor in resumable}
+    sources: dict[str, str] = {}
+    resumed: set[str] = set()
+
+    def receive(job: Job, outcome: Outcome, from_cache: bool) -> None:
+        _check_same_code(job.monitor, outcome.sources, sources)
+        jobs[job].receive(job, outcome)
+        if job.monitor in users - resumed and (from_cache or outcome.resumed):
+            resumed.add(job.monitor)
+            warn(
+                f"{job.monitor} resumed from an interrupted run of the same code. If a file that it reads "
+                "has changed since, run this again."
+            )
+
+    pending = []
+    for job in jobs:
         if (outcome := cache.get(job)) is None:
             pending.append(job)
         else:
-            fit.receive(job, outcome)
-            resumed.add(job.monitor)
-    for name in sorted(resumed & entrants.from_files):
-        warn(
-            f"{name} resumed from an interrupted run of the same code. If a file that it reads has changed "
-            "since, run this again."
-        )
-
+            receive(job, outcome, from_cache=True)
     for name in dict.fromkeys(job.monitor for job in pending):
-        entrants.monitors[name].prepare([record.trace for record in records])
+        monitors[name].prepare([record.trace for record in records])
 
     with job_progress(len(jobs), len(jobs) - len(pending), execution.progress) as advance:
 
         def finish(job: Job, encoded: bytes) -> None:
             outcome = decode_outcome(encoded)
-            jobs[job].receive(job, outcome)
+            receive(job, outcome, from_cache=False)
             try:
                 if not _mostly_failed(outcome):
                     cache.put(job, encoded)
@@ -67,11 +88,18 @@ def finished_jobs(
                 warn(f"The cache could not be written ({error.strerror}), so a rerun will repeat this work.")
             advance()
 
-        _Runner(JobContext(records, entrants.monitors), entrants, execution, finish, warn).run(pending)
+        context = JobContext(records, monitors)
+        _Runner(context, journals, identities.keys() - users, execution, finish, warn).run(pending)
     yield
-    for job in jobs:
-        if job.monitor in entrants.from_files:
-            cache.forget(job)
+    for job in journals:
+        cache.forget(job)
+
+
+def _check_same_code(monitor: str, loaded: Mapping[str, str], seen: dict[str, str]) -> None:
+    """Each worker loads the user's modules for itself, perhaps after an edit."""
+    for path, digest in loaded.items():
+        if digest != UNKNOWN_SOURCE and seen.setdefault(path, digest) != digest:
+            raise InputError(f"changed while {monitor} was running, so run the command again", path)
 
 
 def _mostly_failed(outcome: Outcome) -> bool:
@@ -81,15 +109,22 @@ def _mostly_failed(outcome: Outcome) -> bool:
 
 
 class _Runner:
+    """Decides where each job runs.
+
+    Args:
+        known: The monitors that run none of the user's code and hold nothing unknown, so any process will do.
+    """
+
     def __init__(
         self,
         context: JobContext,
-        entrants: StudyMonitors,
+        journals: Mapping[Job, Path | None],
+        known: Set[str],
         execution: Execution,
         finish: Callable[[Job, bytes], None],
         warn: Callable[[str], None],
     ) -> None:
-        self._context, self._entrants, self._execution = context, entrants, execution
+        self._context, self._journals, self._known, self._execution = context, journals, known, execution
         self._finish, self._warn = finish, warn
         self._asked = execution.jobs is not None or execution.scheduler is not None
         self._workers = execution.jobs or min(cpu_count(), _MOST_DEFAULT_WORKERS)
@@ -101,18 +136,21 @@ class _Runner:
         if not self._asked and self._projected_seconds(away) < _WORTH_WORKERS_SECONDS:
             here, away = away + here, []
         if away:
-            self._run_with_workers(here, away)
+            try:
+                self._run_with_workers(here, away)
+            except WorkerDied as error:
+                raise OSError(self._explain(error, away)) from error
         else:
             for job in here:
                 self._run_here(job)
 
     def _run_here(self, job: Job) -> None:
-        self._finish(job, self._context.run(job))
+        self._finish(job, self._context.run(job, self._journals.get(job)))
 
     def _run_with_workers(self, here: list[Job], away: list[Job]) -> None:
         packed = self._context.packed({job.monitor for job in away})
         with start_workers(packed, min(self._workers, len(away)), self._execution.scheduler) as submit:
-            running: dict[Future[bytes], Job] = {submit(job): job for job in away}
+            running: dict[Future[bytes], Job] = {submit(job, self._journals.get(job)): job for job in away}
             for job in here:
                 self._run_here(job)
                 for future in [future for future in running if future.done()]:
@@ -120,14 +158,24 @@ class _Runner:
             for future in as_completed(running):
                 self._finish(running[future], future.result())
 
+    def _explain(self, error: WorkerDied, away: list[Job]) -> str:
+        users = dict.fromkeys(job.monitor for job in away if job.monitor not in self._known)
+        suspects = (
+            f"in {' or '.join(users)} (its own error output names the run), or " if users else "perhaps "
+        )
+        return (
+            f"{error}, {suspects}for want of memory, for which try fewer workers. Finished work is kept, "
+            "so the same command resumes"
+        )
+
     def _may_move(self, name: str) -> bool:
         """Language-model monitors stay, so that their rate limits and token counts are in one place."""
         monitor = self._context.monitors[name]
-        if monitor.calls_model or (self._workers == 1 and not self._execution.scheduler):
+        if calls_model(monitor) or (self._workers == 1 and not self._execution.scheduler):
             return False
-        built_in = name in self._entrants.identities and name not in self._entrants.from_files
-        if built_in or not self._asked:
-            return built_in  # A user's code may hold a GPU or a rate limit, so it moves only on request.
+        if name in self._known or not self._asked:
+            # A user's code may hold a GPU or a rate limit, so it moves only on request.
+            return name in self._known
         try:
             cloudpickle.dumps(monitor)
         except Exception as error:

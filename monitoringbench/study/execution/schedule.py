@@ -7,11 +7,12 @@ import numpy as np
 
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor
+from monitoringbench.study.execution.identity import calls_model
 from monitoringbench.study.execution.jobs import Job, Outcome, ScoreRequest
 from monitoringbench.study.protocol.corpus import Rows
 from monitoringbench.study.protocol.probes import UNCHANGED, Change
 
-# An untrained monitor scores this many runs a job, which is the most that an interrupt loses.
+# An untrained monitor scores this many runs a job. Plug-ins keep each answer in the job's journal.
 _BATCH = 200
 # Language-model monitors keep each answer themselves, and need large batches to stay busy.
 _MODEL_BATCH = 2000
@@ -46,7 +47,7 @@ class Fit:
             if requests:
                 yield Job(name, self.train, self.seed, tuple(requests), self.logit_rows)
             return
-        size = _MODEL_BATCH if self.monitor.calls_model else _BATCH
+        size = _MODEL_BATCH if calls_model(self.monitor) else _BATCH
         for request in requests:
             for start in range(0, len(request.rows), size):
                 batch = ScoreRequest(request.rows[start : start + size], request.change, request.repeat)
