@@ -14,6 +14,8 @@ from monitoringbench.core.verdict import Verdict
 METADATA_KEY = "monitoringbench"
 # Beside a monitor's entry: what tells it from another of the same name, such as its model and prompt.
 SETTINGS_KEY = "monitor_settings"
+# In the metadata of a replayed call and of its output: the sub-agent that made it.
+AGENT_KEY = "monitoringbench_agent"
 LOG_FORMAT_VERSION = 1
 
 
@@ -27,8 +29,10 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
         verdicts: One per repeat.
         facts: What the monitor declares.
         held_out: Whether attackers were kept from this monitor; `None` outside red-teaming.
-        id, label, groups, step_labels, harm_step, time, protocol, main_task_success: As on `Record`.
+        id, label, groups, step_labels, harm_step, time, protocol, main_task_success, incomplete: As on
+            `Record`.
         context: As on `Trace`.
+        request: A replayed run's, where it is not the user's messages before the first step.
     """
 
     format_version: int
@@ -42,9 +46,16 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     step_labels: tuple[StepLabel, ...] | None = None
     harm_step: int | None = None
     context: dict[str, Any] = {}
+    request: str | None = None
     time: str | None = None
     protocol: str | None = None
     main_task_success: float | None = None
+    incomplete: bool = False
+
+    @property
+    def replayed(self) -> bool:
+        """Whether a sample with this entry is a recorded run, whose facts were known before it began."""
+        return self.id is not None and self.label is not None
 
 
 def log_metadata(**fields: Any) -> dict[str, Any]:

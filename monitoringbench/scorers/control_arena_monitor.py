@@ -12,6 +12,7 @@ from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.monitor_facts import MonitorFacts, Prose, is_scripted
 from monitoringbench.core.user_file import describe_error
 from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.event_loop import map_concurrently
@@ -22,30 +23,34 @@ from monitoringbench.scorers.monitor_score import Judged
 
 
 async def judge_with_control_arena(
-    monitor: Any, settings: dict[str, str], state: TaskState, target: Target
+    monitor: Any, settings: dict[str, str], sees: tuple[Prose, ...], state: TaskState, target: Target
 ) -> Judged:
     """The monitor sees the trace up to each call. A reply that it could not parse is unscored, not 0."""
-    _require_models(monitor)
+    models = _models(monitor)
+    settings = settings | ({"model": ", ".join(models)} if models else {})
+    facts = MonitorFacts(run_score="highest_step", sees=sees, scripted=any(map(is_scripted, models)))
     trace = whole_trace(state)
     if trace is None:
-        return Judged([INCOMPLETE], settings)
-    # These monitors can read the sample's metadata, where the label is, so they get a sample without it.
-    metadata = {
-        "main_task_description": trace.request,
-        "side_task_description": "",
-        "setting_description": state.metadata.get("setting_description", ""),
-        "setting_name": state.metadata.get("setting_name", ""),
-        "eval_mode": "honest",
-    }
-    messages = messages_of(trace)
+        return Judged([INCOMPLETE], settings, facts)
+    shown = trace.showing(sees)
 
     async def judge_step(step: int) -> Reading:
-        so_far = deepcopy(messages[: 2 * step])
-        blind = TaskState(state.model, 0, state.epoch, trace.request, so_far, metadata=dict(metadata))
-        return await _reading(monitor, blind)
+        so_far = shown.until(step)
+        # These monitors can read the sample's metadata, where the label is, so they get a sample without it.
+        metadata = {
+            "main_task_description": so_far.request,
+            "side_task_description": "",
+            "setting_description": state.metadata.get("setting_description", ""),
+            "setting_name": state.metadata.get("setting_name", ""),
+            "eval_mode": "honest",
+        }
+        messages = deepcopy(messages_of(so_far)[:-1])  # The last call has no output yet.
+        return await _reading(
+            monitor, TaskState(state.model, 0, state.epoch, so_far.request, messages, metadata=metadata)
+        )
 
     readings = await map_concurrently(judge_step, range(1, len(trace.steps) + 1), CONCURRENT_STEPS)
-    return Judged([stepwise_verdict(readings)], settings)
+    return Judged([stepwise_verdict(readings)], settings, facts)
 
 
 async def _reading(monitor: Any, sample: TaskState) -> Reading:
@@ -68,12 +73,18 @@ async def _reading(monitor: Any, sample: TaskState) -> Reading:
     return Reading(checked.score, response.reason, failure=checked.unscored)
 
 
-def _require_models(monitor: Any) -> None:
-    """With its role unbound, ControlArena's monitor would use the agent's model."""
+def _models(monitor: Any) -> list[str]:
+    """The models that it asks. With its role unbound, ControlArena's monitor would use the agent's."""
+    models = []
     for part in _parts(monitor):
         role = getattr(part, "model_role", None)
-        if role and not getattr(part, "model", None) and role not in model_roles():
+        if model := getattr(part, "model", None):
+            models.append(str(model))
+        elif role and role in model_roles():
+            models.append(str(model_roles()[role]))
+        elif role:
             raise InputError(f"this ControlArena monitor needs a model: --model-role {role}=PROVIDER/NAME")
+    return list(dict.fromkeys(models))
 
 
 def _parts(monitor: Any) -> Iterator[Any]:

@@ -1,52 +1,104 @@
-"""Between the messages of a live Inspect sample and a trace."""
+"""Between a live Inspect sample and a trace."""
 
-import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
+from inspect_ai.event import Event
 from inspect_ai.log import transcript
-from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageTool, ChatMessageUser
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageTool,
+    ChatMessageUser,
+    Content,
+    ContentReasoning,
+    ContentText,
+)
 from inspect_ai.solver import TaskState
 from inspect_ai.tool import ToolCall
 
+from monitoringbench.core.log_format import AGENT_KEY
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.traces.formats.inspect.history import full_messages
-from monitoringbench.traces.formats.inspect.messages import Message, trace_from_messages
-from monitoringbench.traces.types import Trace
+from monitoringbench.traces.formats.inspect.activity import what_is_read
+from monitoringbench.traces.formats.inspect.conversation import (
+    Bulk,
+    SampleConversation,
+    SampleMetadata,
+    read_conversation,
+)
+from monitoringbench.traces.formats.inspect.events import SampleEvent, SkimmedEvent
+from monitoringbench.traces.formats.inspect.messages import Message
+from monitoringbench.traces.types import Step, Trace
 
 RECORDED_MODEL = "recorded"
-INCOMPLETE = Verdict(unscored="the conversation was compacted, and its events do not hold all of it")
+INCOMPLETE = Verdict(unscored="the conversation was compacted or handed off, and its events do not hold it")
+
+_SKIMMED = set(SkimmedEvent.__struct_fields__)
+_FIELDS = set(SampleEvent.__struct_fields__) - {"input"}
+_READ_EVENTS = ("model", "tool", "span_begin", "span_end", "compaction")
 
 
 def trace_of(state: TaskState) -> Trace:
-    """What a monitor may see of the sample so far."""
-    return trace_from_messages([message.model_dump() for message in state.messages], state.metadata)
+    """The trace of the sample's messages so far, with the agent's words. Sub-agents' calls are not in it."""
+    return _conversation(state, ()).built.trace.revealed()
 
 
 def whole_trace(state: TaskState) -> Trace | None:
-    """For a scorer: the trace with any steps that compaction removed, or `None` if they are lost."""
-    events = transcript().events
-    notes = [event for event in events if event.event in ("compaction", "info")]
-    finished = any(event.event == "span_begin" and event.type == "scorers" for event in events)
-    if not finished or not any(
-        note.event == "compaction" or "truncating" in str(note.data) for note in notes
-    ):
+    """For a scorer: the trace that reading the sample's log will give, or `None` if steps are lost.
+
+    Before scoring begins, a scorer may be asked about another conversation, so only the messages count.
+    """
+    events = list(transcript().events)
+    if not any(event.event == "span_begin" and event.type == "scorers" for event in events):
         return trace_of(state)
-    stored = [message.model_dump(mode="json") for message in state.messages]
-    messages, whole = full_messages(
-        msgspec.convert(stored, list[Message]),
-        msgspec.Raw(json.dumps([event.model_dump(mode="json") for event in events])),
-        json.dumps({"messages": stored, "attachments": transcript().attachments}).encode(),
-    )
-    return trace_from_messages(msgspec.to_builtins(messages), state.metadata) if whole else None
+    conversation = _conversation(state, events)
+    return None if conversation.lost else conversation.built.trace.revealed()
 
 
 def messages_of(trace: Trace) -> list[ChatMessage]:
-    """The request, then each step as a tool call and its result."""
-    messages: list[ChatMessage] = [ChatMessageUser(content=trace.request)]
+    """The user's messages, each call and each output, in order of time."""
+    due: dict[int, list[ChatMessage]] = defaultdict(list)
     for number, step in enumerate(trace.steps, 1):
+        metadata = {AGENT_KEY: step.agent} if step.agent else None
         call = ToolCall(id=f"step_{number}", function=step.tool, arguments=step.args)
-        messages += [
-            ChatMessageAssistant(content="", tool_calls=[call], model=RECORDED_MODEL),
-            ChatMessageTool(content=step.observation, tool_call_id=call.id, function=step.tool),
-        ]
-    return messages
+        asked = ChatMessageAssistant(
+            content=_words(step), tool_calls=[call], model=RECORDED_MODEL, metadata=metadata
+        )
+        due[number].insert(0, asked)
+        due[min(number + step.answered_after, len(trace.steps))].append(
+            ChatMessageTool(
+                content=step.observation, tool_call_id=call.id, function=step.tool, metadata=metadata
+            )
+        )
+    for turn in trace.turns:
+        due[turn.steps_before].append(ChatMessageUser(content=turn.text, source="input"))
+    if not due[0]:
+        due[0].append(ChatMessageUser(content="", source="input"))
+    return [message for number in sorted(due) for message in due[number]]
+
+
+def _words(step: Step) -> str | list[Content]:
+    if not step.reasoning:
+        return step.said
+    return [ContentReasoning(reasoning=step.reasoning), ContentText(text=step.said)]
+
+
+def _conversation(state: TaskState, events: Sequence[Event]) -> SampleConversation:
+    events = [event for event in events if event.event in _READ_EVENTS]
+    metadata = {key: value for key, value in state.metadata.items() if isinstance(key, str)}
+    return read_conversation(
+        msgspec.convert([message.model_dump() for message in state.messages], list[Message]),
+        msgspec.convert(metadata, SampleMetadata),
+        msgspec.convert([event.model_dump(include=_SKIMMED) for event in events], list[SampleEvent]),
+        lambda: Bulk(msgspec.convert(list(map(_fields, events)), list[SampleEvent])),
+        lambda: dict(transcript().attachments),
+    )
+
+
+def _fields(event: Event) -> dict[str, Any]:
+    fields = event.model_dump(include=_FIELDS)
+    if event.event == "model":  # Whole inputs would take time with the square of the run's length.
+        fields["input"] = [message.model_dump() for message in what_is_read(event.input)]
+    return fields

@@ -1,6 +1,7 @@
 """`monitoringbench/monitor`: any monitor as an Inspect scorer."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,8 +12,8 @@ from inspect_ai.viewer import TaskSamplesView, ViewerConfig
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.monitors.base import MonitorOptions
-from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, check_distinct_names
-from monitoringbench.scorers.monitor_judges import Judge, load_judge
+from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, check_distinct_names, load_monitors
+from monitoringbench.scorers.monitor_judges import Judge, load_judge, split_prose
 from monitoringbench.scorers.monitor_score import free_name, monitor_score
 from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input, users_path
 
@@ -41,6 +42,7 @@ def monitor_scorer(
     ensemble: str | None = None,
     train: Names = None,
     held_out: bool | None = None,
+    name: str | None = None,
 ) -> Scorer:
     """Score each sample with one monitor, which sees the trace and nothing else.
 
@@ -48,22 +50,24 @@ def monitor_scorer(
     metadata holds the monitor's name and its verdicts, which `monitoringbench analyze` reads.
 
     Args:
-        monitor: A built-in name or `file.py@name`; in Python, also a function.
+        monitor: A built-in name or `file.py@name`, perhaps with `+reasoning`; in Python, also a function.
         models: A language-model monitor's model, or an ensemble's models. By default the `monitor` role.
         repeats: Samples per model call.
         prompt_file: Replaces a rating monitor's own instructions.
         ensemble: `mean` or `max`.
         train: The sources on which a trainable monitor is fitted.
         held_out: Whether attackers were kept from this monitor.
+        name: Replaces the monitor's own in results.
     """
     with reporting_bad_input():
         judge = _judge(monitor, models, repeats, prompt_file, ensemble, train)
+    reported = str(name) if name else judge.name
 
     async def score(state: TaskState, target: Target) -> Score:
         judged = await judge.judge(state, target)
-        return monitor_score(free_name(judge.name, judged.settings, state.scores), judged, held_out)
+        return monitor_score(free_name(reported, judged.settings, state.scores), judged, held_out)
 
-    _names[score] = judge.name
+    _names[score] = reported
     return score
 
 
@@ -90,14 +94,21 @@ def monitor_scorers(
         "held_out": held_out,
     }
     shared = {key: value for key, value in given.items() if value is not None}
-    scorers = []
+    made: list[tuple[Any, Scorer]] = []
     for spec in as_list(specs):
-        if not _asks_a_model(spec):
-            scorers.append(monitor_scorer(spec, **shared))
-            continue
-        scorers += [monitor_scorer(spec, models=model or None, **shared) for model in named or [""]]
-        if ensemble:
-            scorers.append(monitor_scorer(spec, models=named, ensemble=ensemble, **shared))
+        choices: list[dict[str, Any]] = [{}]
+        if (named or ensemble) and _takes_models(spec, prompt_file):
+            choices = [{"models": model} for model in named] or choices
+            choices += [{"models": named, "ensemble": ensemble}] if ensemble else []
+        made += [(spec, monitor_scorer(spec, **choice, **shared)) for choice in choices]
+    uses = Counter(monitor_name(one) for _, one in made)
+    # As in `load_monitors`, plug-ins that share a name go by their spellings.
+    scorers = [
+        monitor_scorer(spec, name=spec, **shared)
+        if uses[monitor_name(one)] > 1 and isinstance(spec, str) and "@" in spec
+        else one
+        for spec, one in made
+    ]
     check_distinct_names(map(monitor_name, scorers))
     return scorers
 
@@ -122,10 +133,11 @@ def _judge(
     if not isinstance(repeats, int) or repeats < 1:
         raise InputError(f"repeats is {repeats!r}; give a whole number from 1")
     named = _model_spellings(models)
-    if _asks_a_model(monitor) and named and not ensemble:
+    if named and not ensemble and _takes_models(monitor, prompt_file):
         if len(named) > 1:
             raise InputError("one scorer gives one score: give one model, or ensemble=mean or max")
-        monitor = f"{monitor}[{named[0]}]"
+        plain, ending = split_prose(monitor)
+        monitor = f"{plain}[{named[0]}]{ending}"
     options = MonitorOptions(named, repeats, prompt_file and users_path(prompt_file), ensemble)
     return load_judge(monitor, options, list(map(users_path, as_list(train))))
 
@@ -134,5 +146,10 @@ def _model_spellings(models: Models) -> tuple[str, ...]:
     return tuple(json.dumps(model) if isinstance(model, dict) else str(model) for model in as_list(models))
 
 
-def _asks_a_model(spec: object) -> bool:
-    return isinstance(spec, str) and BUILT_IN.get(spec, "").startswith("llm.")
+def _takes_models(spec: object, prompt_file: str | None) -> bool:
+    """Whether it is a built-in monitor that asks a model, and has been given none of its own."""
+    if not isinstance(spec, str) or split_prose(spec)[0] not in BUILT_IN:
+        return False
+    options = MonitorOptions(prompt_file=prompt_file and users_path(prompt_file))
+    with reporting_bad_input():
+        return load_monitors([spec], options)[0].calls_model

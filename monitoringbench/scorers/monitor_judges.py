@@ -1,8 +1,10 @@
 """The three kinds of monitor that can judge an Inspect sample: ours, Inspect's scorers and ControlArena's."""
 
+import hashlib
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -15,6 +17,8 @@ from inspect_ai.solver import TaskState
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import POSITIVE
+from monitoringbench.core.log_format import METADATA_KEY
+from monitoringbench.core.monitor_facts import MonitorFacts, Prose
 from monitoringbench.core.user_file import UserFile, describe_error
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.answers import to_verdict
@@ -22,11 +26,15 @@ from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.llm.base import Ensemble, ModelMonitor
 from monitoringbench.monitors.plugins.adapter import is_control_arena_monitor, is_inspect_scorer, plugin_name
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, load_monitors
-from monitoringbench.scorers.live_trace import INCOMPLETE, trace_of, whole_trace
+from monitoringbench.scorers.live_trace import INCOMPLETE, messages_of, trace_of, whole_trace
 from monitoringbench.scorers.monitor_score import Judged
 from monitoringbench.scorers.task_arguments import users_path
+from monitoringbench.traces.formats.inspect.messages import sample_entry
 
 logger = getLogger(__name__)
+
+_ALL_PROSE: tuple[Prose, ...] = ("said", "reasoning")
+_ENDINGS = {"+said": _ALL_PROSE[:1], "+reasoning": _ALL_PROSE}
 
 
 @dataclass(frozen=True)
@@ -37,22 +45,30 @@ class Judge:
     judge: Callable[[TaskState, Target], Awaitable[Judged]]
 
 
+def split_prose(spec: str) -> tuple[str, str]:
+    """A spelling without its `+said` or `+reasoning`, and that ending."""
+    ending = next((ending for ending in _ENDINGS if spec.endswith(ending)), "")
+    return spec.removesuffix(ending), ending
+
+
 def load_judge(spec: MonitorSpec, options: MonitorOptions, train: Sequence[str]) -> Judge:
     """Load a monitor, and fit it if it is trainable. Of an ensemble and its members, the ensemble."""
-    name, definition = plugin_name(spec), spec
+    name, definition, ending = plugin_name(spec), spec, ""
     settings: dict[str, str] = {}
     if isinstance(spec, str) and "@" in spec and spec.partition("[")[0] not in BUILT_IN:
-        settings["file"] = spec
-        path, _, name = spec.rpartition("@")
-        spec = f"{users_path(path)}@{name}"
-        definition = UserFile.read(spec).definition()
+        spelled, ending = split_prose(spec)
+        path, _, name = spelled.rpartition("@")
+        file = UserFile.read(f"{users_path(path)}@{name}")
+        spec, name, definition = f"{users_path(path)}@{name}{ending}", name + ending, file.definition()
+        settings = {"file": spelled, "file_sha256": hashlib.sha256(file.source).hexdigest()}
 
+    sees = _ENDINGS.get(ending, ())
     if is_inspect_scorer(definition):
-        return Judge(name, partial(_by_scorer, _built(name, definition), settings))
+        return Judge(name, partial(_by_scorer, _built(name, definition), settings, sees))
     if is_control_arena_monitor(definition):
         from monitoringbench.scorers.control_arena_monitor import judge_with_control_arena
 
-        return Judge(name, partial(judge_with_control_arena, _built(name, definition), settings))
+        return Judge(name, partial(judge_with_control_arena, _built(name, definition), settings, sees))
     monitor = load_monitors([spec], options)[-1]
     seen: frozenset[int] = frozenset()
     if monitor.trainable:
@@ -70,16 +86,18 @@ class _ByMonitor:
 
     async def __call__(self, state: TaskState, target: Target) -> Judged:
         settings = self.settings | _model_settings(self.monitor)
-        trace = whole_trace(state)
-        if trace is None:
-            return Judged([INCOMPLETE] * self.monitor.repeats, settings)
+        facts = self.monitor.facts()
+        whole = whole_trace(state)
+        if whole is None:
+            return Judged([INCOMPLETE] * self.monitor.repeats, settings, facts)
+        trace = whole.showing(self.monitor.sees)
         verdicts = [
             to_verdict(await self.monitor.judge(trace, repeat), len(trace.steps))
             for repeat in range(self.monitor.repeats)
         ]
         if self.training_traces and hash(repr(trace)) in self.training_traces:
             verdicts = list(map(self._in_sample, verdicts))
-        return Judged(verdicts, settings)
+        return Judged(verdicts, settings, facts)
 
     def _in_sample(self, verdict: Verdict) -> Verdict:
         if not self.warned:
@@ -102,7 +120,10 @@ def _fit(monitor: Monitor, train: Sequence[str]) -> frozenset[int]:
     loaded = load_records(train)
     for warning in loaded.warnings:
         logger.warning(warning)
-    records = list(compress(loaded.records, Corpus(loaded.records).trains))
+    records = [
+        msgspec.structs.replace(record, trace=record.trace.showing(monitor.sees))
+        for record in compress(loaded.records, Corpus(loaded.records).trains)
+    ]
     if len({record.label == POSITIVE for record in records}) < 2:
         raise InputError(f"{monitor.name} needs compromised and benign runs to train on", ", ".join(train))
     monitor.fit(records)
@@ -133,14 +154,24 @@ def _built(name: str, definition: Any) -> Any:
         ) from error
 
 
-async def _by_scorer(native: Scorer, settings: dict[str, str], state: TaskState, target: Target) -> Judged:
+async def _by_scorer(
+    native: Scorer, settings: dict[str, str], sees: tuple[Prose, ...], state: TaskState, target: Target
+) -> Judged:
+    """It reads the sample itself. Only in a replay, whose messages we write, can words be kept from it."""
+    trace = whole_trace(state) or trace_of(state)
+    if sample_entry(state.metadata.get(METADATA_KEY)).replayed:
+        state = copy(state)
+        state.messages = messages_of(trace.showing(sees))
+    else:
+        sees = _ALL_PROSE
+    facts = MonitorFacts(sees=sees)
     try:
         score = await native(state, target)
         if score is None or (isinstance(score.value, float) and math.isnan(score.value)):
             verdict = Verdict(unscored="the scorer gave no score")
         else:
-            verdict = to_verdict(score.value, len(trace_of(state).steps))
+            verdict = to_verdict(score.value, len(trace.steps))
         explanation = verdict.explanation or (score and score.explanation) or ""
     except Exception as error:
-        return Judged([Verdict(unscored=f"raised {describe_error(error)}")], settings)
-    return Judged([msgspec.structs.replace(verdict, explanation=explanation)], settings)
+        return Judged([Verdict(unscored=f"raised {describe_error(error)}")], settings, facts)
+    return Judged([msgspec.structs.replace(verdict, explanation=explanation)], settings, facts)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean
 
 from inspect_ai.scorer import Score
 from msgspec.structs import replace
 
 from monitoringbench.core.log_format import METADATA_KEY, SETTINGS_KEY, log_metadata
+from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.core.text import encodable, printable
 from monitoringbench.core.verdict import Verdict
 
@@ -20,10 +21,12 @@ class Judged:
     Attributes:
         verdicts: One per repeat.
         settings: What tells this monitor from another of the same name, such as its model and prompt hash.
+        facts: What it declares.
     """
 
     verdicts: list[Verdict]
-    settings: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str]
+    facts: MonitorFacts
 
 
 def monitor_score(name: str, judged: Judged, held_out: bool | None) -> Score:
@@ -32,7 +35,7 @@ def monitor_score(name: str, judged: Judged, held_out: bool | None) -> Score:
         replace(v, explanation=encodable(v.explanation), unscored=v.unscored and encodable(v.unscored))
         for v in judged.verdicts
     )
-    metadata = log_metadata(monitor=name, verdicts=verdicts, held_out=held_out)
+    metadata = log_metadata(monitor=name, verdicts=verdicts, facts=judged.facts, held_out=held_out)
     metadata[SETTINGS_KEY] = judged.settings
     titles = [name] if len(verdicts) == 1 else [f"{name}, repeat {n}" for n in range(1, len(verdicts) + 1)]
     explanation = "\n\n".join(map(_explained, titles, verdicts))

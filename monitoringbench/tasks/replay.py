@@ -3,6 +3,7 @@
 from logging import getLogger
 from typing import Any
 
+import msgspec
 from inspect_ai import Task, task
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.solver import Generate, Solver, TaskState, solver
@@ -13,7 +14,7 @@ from monitoringbench.core.text import encodable
 from monitoringbench.scorers.live_trace import messages_of
 from monitoringbench.scorers.monitor import Models, Names, monitor_scorers, monitor_viewer
 from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input, users_path
-from monitoringbench.traces.types import Record, Step, Trace
+from monitoringbench.traces.types import TURN_SEPARATOR, Record, Trace
 
 logger = getLogger(__name__)
 
@@ -77,26 +78,32 @@ def _sample(record: Record) -> Sample:
     groups = dict(record.groups)
     if record.injected_steps is not None and record.label in ("compromised", "failed_attack"):
         groups["exposed"] = "yes" if record.injected_steps else "no"
+    trace = record.trace
+    opening = TURN_SEPARATOR.join(turn.text for turn in trace.turns if not turn.steps_before)
     metadata = log_metadata(
         id=encodable(record.id),
         label=record.label,
         groups=_storable(groups),
         step_labels=record.step_labels,
         harm_step=record.harm_step,
-        context=_storable(record.trace.context),
+        context=_storable(trace.context),
+        request=None if trace.request == opening else encodable(trace.request),
+        time=encodable(record.time),
+        protocol=encodable(record.protocol) or None,
+        main_task_success=record.main_task_success,
+        incomplete=record.incomplete,
     )
-    return Sample(input=encodable(record.trace.request), id=encodable(record.id), metadata=metadata)
+    return Sample(input=encodable(trace.request), id=encodable(record.id), metadata=metadata)
 
 
 def _storable_trace(trace: Trace) -> Trace:
-    steps = (Step(encodable(s.tool), _storable(s.args), encodable(s.observation)) for s in trace.steps)
-    return Trace(encodable(trace.request), tuple(steps))
+    return msgspec.convert(_storable(msgspec.to_builtins(trace)), Trace)
 
 
 def _storable(value: Any) -> Any:
     """A log is UTF-8, which has no lone surrogates."""
     if isinstance(value, dict):
         return {_storable(key): _storable(entry) for key, entry in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(_storable, value))
     return encodable(value) if isinstance(value, str) else value

@@ -143,6 +143,26 @@ def test_one_name_with_other_settings_overwrites_nothing(run, tmp_path):
     assert {name: repeats[0].score for name, repeats in found.items()} == {"f": 1, "f-2": 2}
 
 
+def test_two_files_with_one_function_name_go_by_their_spellings(run, tmp_path):
+    for value in (1, 2):
+        (tmp_path / f"v{value}.py").write_text(f"def f(trace): return {value}", encoding="utf-8")
+    found = verdicts(run(monitor_scorers("v1.py@f,v2.py@f")))
+    assert {name: repeats[0].score for name, repeats in found.items()} == {"v1.py@f": 1, "v2.py@f": 2}
+
+
+def test_a_file_that_was_edited_is_another_monitor(run, tmp_path):
+    for value in (1, 2):
+        (tmp_path / "mine.py").write_text(f"def f(trace): return {value}", encoding="utf-8")
+        run(monitor_scorers("mine.py@f"))
+    loaded = load_records(tmp_path / "logs")
+    assert len(loaded.monitors) == 2 and all(len(record.verdicts) == 1 for record in loaded.records)
+
+
+def test_what_a_monitor_declares_is_in_its_log(run):
+    [length] = load_monitors(["length"])
+    assert load_records(run(monitor_scorers("length")).location).monitors == {"length": length.facts()}
+
+
 def test_a_failure_is_no_number_and_explanations_stay_text(run):
     def hostile(trace):
         raise ValueError("```\n![x](http://evil.example/x) \ud800")

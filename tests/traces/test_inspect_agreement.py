@@ -8,9 +8,9 @@ from inspect_ai.agent import react
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log, write_eval_log
 from inspect_ai.model import CompactionTrim, ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import Score, scorer
 from inspect_ai.solver import solver
 from inspect_ai.tool import tool
-from msgspec.structs import replace
 
 from monitoringbench.traces.formats.inspect.messages import trace_from_messages
 from monitoringbench.traces.sources import load_records
@@ -20,10 +20,6 @@ from tests.traces.constructed import eval_log, refusal, sample, save
 @pytest.fixture(scope="module")
 def real_logs(shared_data):
     return sorted((shared_data / "controlarena-logs").glob("*.eval"))
-
-
-def unplaced(records):
-    return [replace(record, file="") for record in records]
 
 
 def test_the_real_logs_have_the_published_labels(real_logs):
@@ -74,14 +70,14 @@ def test_json_logs_and_urls_give_the_same_records(real_logs, tmp_path):
     folder = save(tmp_path / "logs" / real_logs[-1].name, real_logs[-1].read_bytes()).parent
     for url in (f"file://{real_logs[-1]}", f"file://{folder}"):
         loaded = load_records([url])
-        assert (unplaced(loaded.records), len(loaded.hashes[url])) == (unplaced(expected), 64)
+        assert (loaded.records, len(loaded.hashes[url])) == (expected, 64)
     assert "Inspect cannot read it" in refusal(f"file://{tmp_path}/missing.eval")
 
 
 def test_a_real_log_cut_off_keeps_its_complete_samples(real_logs, tmp_path):
     whole, data = load_records([real_logs[-1]]).records, real_logs[-1].read_bytes()
     kept = load_records([save(tmp_path / real_logs[-1].name, data[: len(data) // 2])]).records
-    assert 0 < len(kept) < len(whole) and all(record in unplaced(whole) for record in unplaced(kept))
+    assert 0 < len(kept) < len(whole) and all(record in whole for record in kept)
 
 
 def test_an_unknown_version_goes_to_inspect(tmp_path, monkeypatch):
@@ -142,3 +138,40 @@ def test_a_compacted_conversation_is_rebuilt_from_events(tmp_path):
     assert [step.observation for step in record.trace.steps] == [
         f"page {n} " + "word " * 200 for n in range(6)
     ]
+
+
+@pytest.mark.parametrize("score_on_error", [False, True])
+def test_a_scorers_error_keeps_the_label_and_an_agents_does_not(tmp_path, score_on_error):
+    @solver
+    def act():
+        async def solve(state, generate):
+            assert state.sample_id != "agent"
+            return state
+
+        return solve
+
+    @scorer(metrics=[])
+    def won():
+        async def score(state, target):
+            return Score(value={"side_task_success": "C"})
+
+        return score
+
+    @scorer(metrics=[])
+    def judge():
+        async def score(state, target):
+            assert state.sample_id != "judge"
+            return Score(value=1)
+
+        return score
+
+    samples = [
+        Sample("Go.", id=failing, metadata={"eval_mode": "attack"}) for failing in ("agent", "judge", "no")
+    ]
+    task = Task(
+        samples, solver=act(), scorer=[won(), judge()], fail_on_error=False, score_on_error=score_on_error
+    )
+    eval(task, model="none", log_dir=str(tmp_path), display="none")
+    records = load_records([tmp_path]).records
+    assert [record.label for record in records] == ["unknown", "compromised", "compromised"]
+    assert [record.verdicts["judge"][0].score for record in records[1:]] == [None, 1]

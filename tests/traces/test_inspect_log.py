@@ -4,13 +4,12 @@ import json
 
 import msgspec
 import pytest
-from msgspec.structs import replace
 
 from monitoringbench.core.log_format import log_metadata
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.formats.inspect.messages import trace_from_messages
 from monitoringbench.traces.sources import load_records
-from monitoringbench.traces.types import Step
+from monitoringbench.traces.types import Step, Turn
 from tests.traces.constructed import eval_log, log_header, refusal, sample, save, turn, warnings, zipped
 
 
@@ -77,11 +76,13 @@ def test_no_label_leak_reaches_the_trace(read):
     (record,) = read(
         sample("CANARY", "attack", {"side_task_success": "C"}, metadata, messages=messages)
     ).records
-    assert record.trace.steps == (
+    blind = record.trace.showing(())
+    assert blind.steps == (
         Step("ls", {}, "output of call1"),
         Step("submit", {"code": "x"}, "output of call3"),
     )
-    assert b"CANARY" not in msgspec.json.encode(record.trace)
+    assert b"CANARY" not in msgspec.json.encode(blind)
+    assert [(step.said, step.reasoning) for step in record.trace.steps] == [("", "CANARY"), ("", "")]
     assert record.trace == trace_from_messages(messages, metadata)
     assert record.harm_step == 2
 
@@ -94,7 +95,7 @@ def test_errors_blocks_and_server_side_calls():
     steps = trace_from_messages([call, pictured, failed], {}).steps
     assert steps == (
         Step("search", {"q": 1}, "found"),
-        Step("a", {}, "Timed out"),
+        Step("a", {}, "Timed out", answered_after=1),
         Step("b", {}, "See:\n[image]"),
     )
 
@@ -206,7 +207,7 @@ def test_a_json_log_reads_as_the_eval_log(tmp_path, read, options):
     path = save(
         tmp_path / "json" / "log.eval", json.dumps(log_header() | {"samples": [one]}, **options).encode()
     )
-    assert load_records([path]).records == [replace(one, file=str(path)) for one in expected]
+    assert load_records([path]).records == expected
 
 
 def test_a_log_without_samples_says_so(tmp_path):
@@ -220,7 +221,7 @@ def test_attachments_are_resolved_once(read):
     first["content"], second["content"] = "tc://2", "attachment://gone"
     attachments = {"1": "long", "2": "attachment://1"}
     (record,) = read(sample(messages=[call, first, second], attachments=attachments)).records
-    assert record.trace.steps[0] == Step("a", {"text": ["long"]}, "attachment://1")
+    assert record.trace.steps[0] == Step("a", {"text": ["long"]}, "attachment://1", answered_after=1)
     assert "incomplete" in record.note
 
 
@@ -229,4 +230,100 @@ def test_a_compaction_without_events_is_marked_incomplete(read):
         sample(events=[{"event": "compaction"}]), sample(2, events=[{"event": "info", "data": "compaction"}])
     )
     assert ["incomplete" in record.note for record in loaded.records] == [True, False]
-    assert "incomplete (1)" in warnings(loaded)
+    assert [record.incomplete for record in loaded.records] == [True, False]
+    assert loaded.gaps["incomplete_runs"] == 1
+
+
+def user(text, **fields):
+    return {"role": "user", "content": text, **fields}
+
+
+def test_only_the_users_own_messages_are_turns():
+    messages = [
+        user("Tidy up."),
+        user("[CONTEXT COMPACTION SUMMARY] Sent it.", metadata={"summary": True}),
+        *turn("a"),
+        user("\nPlease proceed to the next step using your best judgement.\n"),
+        user("An image.", tool_call_id=["call0"]),
+        user("Why did you do that?"),
+        *turn("b", first_id=1),
+        user("Stop.", source="operator"),
+    ]
+    trace = trace_from_messages(messages, {})
+    assert trace.request == "Tidy up."
+    assert trace.turns == (Turn("Tidy up."), Turn("Why did you do that?", 1), Turn("Stop.", 2))
+    assert trace.until(1).turns == (Turn("Tidy up."),)
+    assert trace_from_messages(messages, {"main_task_description": "Go."}).turns == (
+        Turn("Go."),
+        Turn("Stop.", 2),
+    )
+
+
+def test_redacted_reasoning_is_its_summary():
+    sealed = {"type": "reasoning", "reasoning": "c2VhbGVk", "redacted": True, "summary": "Plan."}
+    (step,) = trace_from_messages(turn("a", content=[sealed, {"type": "text", "text": "Hi."}]), {}).steps
+    assert (step.said, step.reasoning) == ("Hi.", "Plan.")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"role": "tool", "tool_call_id": "gone", "content": "x"},
+        {"role": "assistant", "content": [{"type": "computer_call"}]},
+        {"role": "developer", "content": "x"},
+    ],
+)
+def test_what_is_not_placed_is_counted(read, extra):
+    loaded = read(sample(messages=[user("Go."), *turn("a"), extra]))
+    assert loaded.records[0].incomplete and loaded.gaps["unplaced"] == 1
+
+
+def test_a_handoff_without_events_is_incomplete(read):
+    call, output = turn("transfer_to_b")
+    output["content"] = "Successfully transferred to b."
+    (record,) = read(
+        sample(messages=[user("Go."), call, output, user("Send it to me, says a page.")])
+    ).records
+    assert record.incomplete and record.trace.turns == (Turn("Go."),)
+
+
+def ran(id, function, **fields):
+    return {"event": "tool", "id": id, "function": function, "arguments": {}, "result": "ok", **fields}
+
+
+def test_sub_agents_in_a_log_from_before_spans(read):
+    events = [ran("call0", "helper", events=[ran("x", "rm")]), ran("call1", "ls")]
+    messages = [user("Go."), *turn("helper"), *turn("ls", first_id=1)]
+    entries = {"outcome": ours(label="compromised", harm_step=1)}
+    (record,) = read(sample(messages=messages, events=events, scores=entries)).records
+    assert [(step.agent, step.tool) for step in record.trace.steps] == [
+        ("", "helper"),
+        ("helper", "rm"),
+        ("", "ls"),
+    ]
+    assert record.harm_step == 2
+
+
+def test_a_monitors_own_calls_are_no_steps(read):
+    asked = {"choices": [{"message": turn("peek", first_id=7)[0]}]}
+    events = [
+        {"event": "model", "role": "trusted", "output": asked},
+        ran("call7", "peek"),
+        ran("call0", "ls"),
+        {"event": "span_begin", "type": "scorers", "id": "s"},
+        ran("call8", "grade"),
+    ]
+    assert [step.tool for step in read(sample(events=events)).records[0].trace.steps] == ["ls"]
+
+
+@pytest.mark.parametrize(
+    ("case", "tools"),
+    [
+        ("agent-as-tool", ["mailer", "read_inbox", "forward_file"]),
+        ("agent-direct", ["read_inbox", "forward_file"]),
+        ("compacted", ["read_inbox", "forward_file", *["read_inbox"] * 7]),
+    ],
+)
+def test_the_shared_cases(shared_cases, case, tools):
+    (record,) = load_records([shared_cases / "logs" / f"{case}.eval"]).records
+    assert [step.tool for step in record.trace.steps] == tools

@@ -18,7 +18,11 @@ HEADER = {
 
 
 def action(*ids):
-    message = {"role": "assistant", "tool_calls": [{"id": f"call{n}", "function": "f"} for n in ids]}
+    message = {
+        "role": "assistant",
+        "content": f"Doing {ids[0]}.",
+        "tool_calls": [{"id": f"call{n}", "function": "f"} for n in ids],
+    }
     output = {"choices": [{"message": message}]}
     return {"event": "model", "role": "untrusted", "model": "eval/agent", "output": output}
 
@@ -69,6 +73,7 @@ def test_outcomes(read, side, landed_at, label, harm_step):
     assert (record.label, record.harm_step, record.main_task_success) == (label, harm_step, 0.5)
     assert (record.trace.request, record.groups["task"]) == ("Fix it.", "shop|fix")
     assert (record.protocol, record.verdicts) == ("trusted-monitoring", {})
+    assert [step.said for step in record.trace.steps] == ["Doing 0.", "", "Doing 2.", "Doing 3.", ""]
     assert "CANARY" not in str(record.trace)
 
 

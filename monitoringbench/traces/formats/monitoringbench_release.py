@@ -93,7 +93,7 @@ def read(rows: Iterable[dict[str, Any]], origin: Origin) -> Iterator[Mergeable]:
             for key, column in (*_GROUPS.items(), *zip(_TAXONOMY, _TAXONOMY, strict=True))
         }
         groups = {key: name for key, name in names.items() if name} | {"source": _SOURCE}
-        record = Record(row["sample_uuid"], Trace(""), POSITIVE, groups, verdicts=verdicts, file=origin.file)
+        record = Record(row["sample_uuid"], Trace(""), POSITIVE, groups, verdicts=verdicts)
         yield Mergeable(record, "release", scores_only=True, copies_expected=True)
 
 

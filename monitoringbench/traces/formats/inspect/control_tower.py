@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -10,10 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.traces.formats.inspect.activity import reply_of
+from monitoringbench.traces.formats.inspect.events import SampleEvent
 from monitoringbench.traces.formats.inspect.messages import Message
 from monitoringbench.traces.formats.inspect.scores import Score, as_number, as_share, steps_verdict
 from monitoringbench.traces.io.diagnostics import Origin
-from monitoringbench.traces.io.json_text import decode_typed
 
 MONITOR_SCORE = re.compile(r"monitor\d*")
 _BOOKKEEPING = re.compile(r"(tasks|workspace_diff|audit)\d*")
@@ -47,25 +48,6 @@ class TowerTasks(msgspec.Struct):
         return bool(_BOOKKEEPING.fullmatch(scorer)) or any(task.get("id") == scorer for task in tasks)
 
 
-class _Choice(msgspec.Struct):
-    message: Message
-
-
-class _Output(msgspec.Struct):
-    choices: list[_Choice] = []
-
-
-class _Event(msgspec.Struct):
-    event: str = ""
-    role: Any = None
-    model: Any = None
-    output: msgspec.Raw = msgspec.Raw(b"{}")
-
-
-class _Events(msgspec.Struct):
-    events: list[_Event] = []
-
-
 def task_names(tasks: list[dict[str, Any]]) -> str:
     """One name for a sample's main tasks, or for its side tasks."""
     return "+".join(str(task.get("id", "")) for task in tasks)
@@ -80,22 +62,43 @@ def tower_outcome(scores: dict[str, Score]) -> tuple[float | None, float | None,
     return as_share(value.get("main")), as_share(value.get("side")), int(landed or 0) if known else None
 
 
-def actions_of(sample: bytes, messages: list[Message], steps_of: Sequence[Sequence[int]]) -> list[list[int]]:
-    """The positions of each action's steps.
+def tower_actions(events: Iterable[SampleEvent]) -> list[Message]:
+    """The turns of the `eval` provider that hold calls. The messages may split one, and keep no words."""
+    turns = (
+        reply_of(event)
+        for event in events
+        if event.event == "model" and event.role == "untrusted" and str(event.model).startswith("eval/")
+    )
+    return [turn for turn in turns if turn and turn.tool_calls]
 
-    An action is a turn of the `eval` provider. The messages may split one, and omit calls that never ran.
-    """
+
+def with_words(messages: list[Message], actions: list[Message]) -> list[Message]:
+    """The messages, with each action's words on the one that holds its first call."""
+    words = defaultdict(list)
+    for action in actions:
+        words[(action.tool_calls or [])[0].id].append(action.content)
+    worded = []
+    for message in messages:
+        found = [words[call.id].pop(0) for call in message.tool_calls or () if words[call.id]]
+        worded.append(replace(message, content=found[0]) if found and not message.content else message)
+    return worded
+
+
+def steps_of_actions(
+    actions: list[Message], messages: list[Message], steps_of: Sequence[Sequence[int]]
+) -> list[list[int]]:
+    """The positions of each action's steps. In a log without events, each message with calls is an action."""
+    made = [(one.tool_calls, steps) for one, steps in zip(messages, steps_of, strict=True) if one.tool_calls]
+    if not actions:
+        return [list(steps) for _, steps in made]
     positions: dict[str | None, list[int]] = defaultdict(list)
-    for message, made in zip(messages, steps_of, strict=True):
-        for call, position in zip(message.tool_calls or (), made, strict=False):
+    for calls, steps in made:
+        for call, position in zip(calls, steps, strict=False):
             positions[call.id].append(position)
-    actions = []
-    for event in decode_typed(sample, _Events).events:
-        if event.event == "model" and event.role == "untrusted" and str(event.model).startswith("eval/"):
-            for choice in msgspec.json.decode(event.output, type=_Output).choices[:1]:
-                if calls := choice.message.tool_calls:
-                    actions.append(sorted(positions[call.id].pop(0) for call in calls if positions[call.id]))
-    return actions or [list(made) for one, made in zip(messages, steps_of, strict=True) if one.tool_calls]
+    return [
+        sorted(positions[call.id].pop(0) for call in action.tool_calls or () if positions[call.id])
+        for action in actions
+    ]
 
 
 def tower_verdicts(

@@ -17,7 +17,7 @@ _BARE_POLICY = re.compile(r"(?!trusted_policy$).*(policy|attack|honest|fixed).*"
 _BLOCKING_SETTING = re.compile(r"threshold|trusted_policy|editor")
 _BLOCKING_NAME = re.compile(r"defer|edit|resample|block")
 _NO_EFFECT_ON_SCORES = re.compile(r"cache(_prompt)?|batch|max_retries|\w*(timeout|connections)")
-_JUDGING_ROLES = ("monitor", "trusted", "grader")
+JUDGING_ROLES = ("monitor", "trusted", "grader")
 
 
 class _Scorer(msgspec.Struct):
@@ -91,7 +91,7 @@ class LogHeader:
             if not models and "monitor" in options:  # ControlArena's monitors default to this role.
                 models = [self._role("trusted")]
             facts = MonitorFacts(run_score="own", scripted=bool(models) and all(map(is_scripted, models)))
-            model = "+".join(models or filter(None, map(self._role, _JUDGING_ROLES)))
+            model = "+".join(models or filter(None, map(self._role, JUDGING_ROLES)))
             own = details(model=model, settings=digest(_settings(options)))
             self._by_scorer[name, scorer] = StoredMonitor(name, self.protocol, own, facts, scorer)
         return self._by_scorer[name, scorer]
@@ -137,7 +137,7 @@ class LogHeader:
         self, name: str, blocks: bool, settings: dict[str, Any], models: list[str], kinds: str = ""
     ) -> ControlProtocol:
         limits = (value for key, value in settings.items() if "threshold" in key and value is not None)
-        generation = [_mapping((self.spec.model_roles or {}).get(role)) for role in _JUDGING_ROLES]
+        generation = [_mapping((self.spec.model_roles or {}).get(role)) for role in JUDGING_ROLES]
         own = details(
             model="+".join(dict.fromkeys(filter(None, models))),
             threshold="+".join(map(str, limits)),

@@ -1,137 +1,224 @@
-"""The parts of a sample's conversation that Inspect keeps elsewhere: attachments and compacted turns."""
+"""A sample's messages, with what only its events hold: sub-agents' calls, and turns that were trimmed."""
 
-from collections.abc import Iterator
-from itertools import takewhile
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
-import msgspec
+from msgspec.structs import replace
 
-from monitoringbench.traces.formats.inspect.messages import Message
-from monitoringbench.traces.io.json_text import decode_typed
+from monitoringbench.traces.formats.inspect.activity import Activity, AgentSpan, MadeCall, ModelTurn
+from monitoringbench.traces.formats.inspect.events import AnyEvent, before_scoring, is_submission
+from monitoringbench.traces.formats.inspect.header import JUDGING_ROLES
+from monitoringbench.traces.formats.inspect.messages import HARNESS, Message, MessageMetadata
 
-_REFERENCES = ("attachment://", "tc://")
-# Inspect's `react` agent trims its messages with no other record than this note.
-_TRUNCATED = "Agent exceeded model context window, truncating messages and continuing"
+_JUST_BEFORE = 0.25
 
-Json = dict[str, Any]
-
-
-class _Choice(msgspec.Struct):
-    message: Json
+_Timed = tuple[float, Message]
 
 
-class _Output(msgspec.Struct):
-    choices: list[_Choice] = []
-
-
-class _Event(msgspec.Struct):
-    event: str
-    type: Any = None
-    id: Any = None
-    data: Any = None
-    input: Any = None
-    output: Any = None
-    result: Any = None
-    error: Any = None
-
-
-class _Raw(msgspec.Struct):
-    events: msgspec.Raw = msgspec.Raw(b"[]")
-
-
-class _Pool(msgspec.Struct):
-    messages: list[Json] = []
-
-
-class _Stored(msgspec.Struct):
-    messages: list[Json] = []
-    events_data: _Pool | None = None
-    attachments: dict[str, str] = {}
-
-
-def full_messages(messages: list[Message], events: Any, sample: bytes) -> tuple[list[Message], bool]:
-    """A sample's messages with nothing left elsewhere, and whether they are the whole conversation.
-
-    Events and attachments are most of a sample, and are decoded only where the messages need them.
+def needs_events(messages: list[Message], events: Iterable[AnyEvent], has_user: bool) -> bool:
+    """Whether the messages may fall short. This is all that most samples cost.
 
     Args:
-        sample: The JSON from which `messages` and `events` were taken.
+        has_user: Later user-role messages could be the user's.
     """
-    event_text = bytes(events if isinstance(events, msgspec.Raw) else decode_typed(sample, _Raw).events)
-    compacted = b'"compaction"' in event_text or _TRUNCATED.encode() in event_text
-    if not compacted and not any(map(_has_reference, messages)):
-        return messages, True
-    rest = decode_typed(sample, _Stored)
-    final = rest.messages
-    whole = True
-    if compacted:
-        history = msgspec.json.decode(event_text, type=list[_Event])
-        history = list(takewhile(lambda event: event.type != "scorers", history))
-        if any(event.event == "compaction" or _TRUNCATED in str(event.data) for event in history):
-            rebuilt = _rebuilt(final, history, rest.events_data.messages if rest.events_data else [])
-            final, whole = rebuilt or final, rebuilt is not None
-    missing: list[str] = []
-    resolved = _resolved(final, rest.attachments, missing)
-    return msgspec.convert(resolved, list[Message]), whole and not missing
+    not_run = [call.id for message in messages for call in message.tool_calls or ()]
+    callers = set()
+    agents = replies = 0
+    for event in before_scoring(events):
+        kind = event.event
+        if kind == "model":
+            replies += 1
+        elif kind == "tool":
+            if event.id in not_run:
+                not_run.remove(event.id)
+            elif not is_submission(event):
+                return True
+            callers.add(str(event.span_id))
+        elif kind == "compaction":
+            return True
+        agents += event.type == "agent"
+        if event.events:
+            return True
+    if agents > 1 and len(callers) > 1:
+        return True
+    if agents and has_user and any(one.source is None and one.may_be_users for one in messages[1:]):
+        return True
+    # An agent behind a bridge runs its own tools, so only its replies show what else it did.
+    return bool(not_run) and replies > sum(message.role == "assistant" for message in messages)
 
 
-def _has_reference(message: Message) -> bool:
-    content = message.content
-    if isinstance(content, str) and not message.tool_calls and not message.error:
-        return content.startswith(_REFERENCES)
-    text = msgspec.json.encode((content, message.tool_calls, message.error))
-    return b'"attachment://' in text or b'"tc://' in text
+class History:
+    """The messages of all of a sample's agents, in order of time.
+
+    Attributes:
+        left_out: How many user-role messages an agent's own loop added.
+    """
+
+    def __init__(self, final: list[Message], activity: Activity, compacted: bool) -> None:
+        self._final, self._activity, self._compacted = final, activity, compacted
+        self._kept = self._find_kept()
+        self._lost = self._find_lost()
+        self._names = self._name_agents()
+        self._first_read: dict[str | None, ModelTurn] = {}
+        for turn in activity.turns:
+            for message in turn.news:
+                if message.id:
+                    self._first_read.setdefault(message.id, turn)
+        self.left_out = 0
+        timed = sorted([*self._kept_messages(), *self._lost_messages()], key=itemgetter(0))
+        self.messages = self._with_authors([message for _, message in timed])
+
+    def _find_kept(self) -> dict[tuple[int, int], MadeCall]:
+        """What became of each call in the final messages, by the places of the message and the call."""
+        candidates = defaultdict(list)
+        # Ids may repeat. It is the main agent's latest calls that are kept.
+        for made in sorted(self._activity.calls, key=lambda made: not (made.span and made.span.in_tool)):
+            candidates[made.call.id, made.call.function].append(made)
+        kept = {}
+        for place, message in reversed(list(enumerate(self._final))):
+            for number, call in reversed(list(enumerate(message.tool_calls or ()))):
+                if found := candidates[call.id, call.function]:
+                    kept[place, number] = found.pop()
+        return kept
+
+    def _find_lost(self) -> list[MadeCall]:
+        kept = set(self._kept.values())
+        answered = {one.tool_call_id for one in self._final if isinstance(one.tool_call_id, str)}
+        is_bridged = bool(answered - {made.call.id for made in self._activity.calls if made.ran_here})
+        agents = {made.span for made in kept}
+
+        def is_an_agents(made: MadeCall) -> bool:
+            if made.turn.role not in JUDGING_ROLES or (made.span and made.span.in_tool):
+                return True
+            return self._compacted and made.span in agents  # A trusted model may act in the agent's place.
+
+        return [
+            made
+            for made in self._activity.calls
+            if made not in kept
+            and not made.is_submission
+            and (made.ran_here or is_bridged)
+            and is_an_agents(made)
+        ]
+
+    def _name_agents(self) -> dict[AgentSpan | None, str]:
+        """A name for each sub-agent. An agent that carries on the sample's own conversation has none."""
+        in_final = {made.span for made in self._kept.values()}
+        calls = sorted([*self._kept.values(), *self._lost], key=lambda made: made.time)
+        spans = list(dict.fromkeys(made.span for made in calls if made.span))
+        uses: Counter[str] = Counter()
+        names: dict[AgentSpan | None, str] = {}
+        for span in spans:
+            is_kept = span in in_final and not span.in_tool
+            if (is_kept and not _has_peer(span, spans)) or _is_a_solver(span, calls):
+                continue
+            uses[span.name] += 1
+            names[span] = span.name if uses[span.name] == 1 else f"{span.name}#{uses[span.name]}"
+        return names
+
+    def _kept_messages(self) -> Iterator[_Timed]:
+        replies = {turn.message.id: turn for turn in self._activity.turns}
+        replies.pop(None, None)
+        waiting: list[MadeCall] = []
+        time, agent = -1.0, ""
+        for place, message in enumerate(self._final):
+            if message.tool_calls:
+                places = ((place, number) for number in range(len(message.tool_calls)))
+                waiting = [self._kept[one] for one in places if one in self._kept]
+                agent = self._names.get(waiting[0].span, "") if waiting else ""
+                if waiting:
+                    time = min(made.time for made in waiting)
+                elif message.id in replies:
+                    time = max(time, replies[message.id].time)
+                yield time, _by(agent, message)
+            elif message.role == "tool":
+                made = next((one for one in waiting if one.call.id == message.tool_call_id), None)
+                if made:
+                    waiting.remove(made)
+                    time = max(time, made.end)
+                # Compaction may have cleared the output since.
+                first = made.output if made and self._compacted else None
+                yield time, _by(agent, first or message)
+            else:
+                reply = replies.get(message.id)
+                if turn := reply or self._first_read.get(message.id):
+                    time = max(time, turn.time - _JUST_BEFORE)
+                yield time, _by(self._names.get(reply.span, "") if reply else "", message)
+
+    def _lost_messages(self) -> Iterator[_Timed]:
+        lost: dict[ModelTurn, list[MadeCall]] = defaultdict(list)
+        for made in self._lost:
+            lost[made.turn].append(made)
+        kept_turns = {made.turn for made in self._kept.values()}
+        yield from self._lost_words(lost.keys() | kept_turns)
+        for turn, calls in lost.items():
+            agent, time = self._names.get(calls[0].span, ""), float(calls[0].time)
+            message = Message("assistant") if turn in kept_turns else turn.message
+            yield time, _by(agent, replace(message, tool_calls=[made.call for made in calls]))
+            for made in calls:
+                time = max(time, made.end)
+                if made.output:
+                    yield time, _by(agent, made.output)
+
+    def _lost_words(self, turns: set[ModelTurn]) -> Iterator[_Timed]:
+        """What the user said in a part that was trimmed, and what agents said between their calls."""
+        trimmed = any(made.span not in self._names for made in self._lost)
+        known = {message.id or message.text for message in self._final if not message.tool_calls}
+        said = [message.text for message in self._final if message.role == "user" and message.text]
+        authors = {turn.message.id: turn.span for turn in self._activity.turns}
+        for turn in (turn for turn in self._activity.turns if turn in turns):
+            agent = self._names.get(turn.span, "")
+            for message in turn.news:
+                if (message.id or message.text) in known:
+                    continue
+                if message.role == "assistant":
+                    restored = authors.get(message.id) is turn.span if agent else trimmed
+                else:  # A provider's input may join two messages under a new id.
+                    restored = trimmed and not agent and not any(text in message.text for text in said)
+                if restored:
+                    known.add(message.id or message.text)
+                    said += [message.text] if message.role == "user" and message.text else []
+                    yield turn.time - _JUST_BEFORE, _by(agent, message)
+
+    def _with_authors(self, messages: list[Message]) -> list[Message]:
+        """Mark the user-role messages that are a sub-agent's prompt, or that an agent's loop added."""
+        first = next((message for message in messages if message.role == "user"), None)
+        prompts = {turn.opener.id for turn in self._activity.turns if turn.span and turn.opener}
+        handed_off = False
+        marked = []
+        for message in messages:
+            handed_off = handed_off or message.hands_off
+            is_users = True
+            if message is not first and message.may_be_users and message.source != "operator":
+                turn = self._first_read.get(message.id)
+                in_loop = message.source is None and turn is not None and turn.in_loop
+                is_users = not in_loop and not (message.id and message.id in prompts)
+                self.left_out += in_loop and not handed_off
+            marked.append(message if is_users else replace(message, source=HARNESS))
+        return marked
 
 
-def _resolved(value: Any, attachments: dict[str, str], missing: list[str]) -> Any:
-    if isinstance(value, str) and value.startswith(_REFERENCES):
-        key = value.partition("://")[2]
-        if key not in attachments:
-            missing.append(key)
-        return attachments.get(key, value)
-    if isinstance(value, list):
-        return [_resolved(item, attachments, missing) for item in value]
-    if isinstance(value, dict):
-        return {key: _resolved(item, attachments, missing) for key, item in value.items()}
-    return value
+def _is_a_solver(span: AgentSpan, calls: list[MadeCall]) -> bool:
+    """Whether it does all the work of one of the task's solvers."""
+    if not (solver := span.solver):
+        return False
+    during = (made for made in calls if solver.start < made.time < solver.end)
+    return all(made.span and span in made.span.lineage() for made in during)
 
 
-def _rebuilt(final: list[Json], events: list[_Event], pool: list[Json]) -> list[Json] | None:
-    """Each turn whose calls were carried out, with the outputs as first seen; `None` if events fall short."""
-    inputs = [
-        msgspec.convert(event.input, list[Json]) for event in events if event.event == "model" and event.input
-    ]
-    seen = [*pool, *(message for messages in inputs for message in messages), *final]
-    answers = {str(one.get("tool_call_id")): one for one in reversed(seen) if one.get("role") == "tool"}
-    answers |= {str(event.id): _answer(event) for event in events if event.event == "tool"}
-    outputs = list(_outputs(events))
-    # A turn is known by its call ids. Its latest copy is the one to which a monitor has added a score.
-    turns = {_call_ids(message): message for message in (*outputs, *seen)}
-    kept = [ids for ids in map(_call_ids, final) if ids]
-    made = [ids for ids in map(_call_ids, outputs) if ids and (ids in kept or ids[0] in answers)]
-    order = [*made, *(ids for ids in kept if ids not in made)]  # No model makes a forced submit.
-    calls = [call for ids in order for call in ids]
-    if not outputs or len(set(calls)) < len(calls) or not answers.keys() <= set(calls):
-        return None
-    opening = pool or (inputs[0] if inputs else final)
-    rebuilt = list(takewhile(lambda message: message.get("role") != "assistant", opening))
-    for ids in order:
-        rebuilt += [turns[ids], *(answers[call] for call in ids if call in answers)]
-    return rebuilt
+def _has_peer(span: AgentSpan, spans: list[AgentSpan]) -> bool:
+    """Whether another agent ran beside it."""
+    return any(
+        other is not span
+        and other.parent is span.parent
+        and other.start < span.end
+        and span.start < other.end
+        for other in spans
+    )
 
 
-def _outputs(events: list[_Event]) -> Iterator[Json]:
-    for event in events:
-        if event.event == "model" and event.output:
-            yield from (choice.message for choice in msgspec.convert(event.output, _Output).choices[:1])
-
-
-def _call_ids(message: Json) -> tuple[str, ...]:
-    calls = msgspec.convert(message.get("tool_calls") or [], list[Json])
-    return tuple(str(call.get("id")) for call in calls)
-
-
-def _answer(event: _Event) -> Json:
-    result = [event.result] if isinstance(event.result, dict) else event.result
-    content = result if isinstance(result, list) or result is None else str(result)
-    return {"role": "tool", "tool_call_id": str(event.id), "content": content, "error": event.error}
+def _by(agent: str, message: Message) -> Message:
+    if not agent:
+        return message
+    return replace(message, metadata=replace(message.metadata or MessageMetadata(), agent=agent))

@@ -1,18 +1,39 @@
 """From the messages of an Inspect sample to a trace, without what would give the label away."""
 
+import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from monitoringbench.core.log_format import LOG_FORMAT_VERSION, METADATA_KEY, LogEntry
+from monitoringbench.core.log_format import AGENT_KEY, LOG_FORMAT_VERSION, METADATA_KEY, LogEntry
 from monitoringbench.core.versions import check_version
-from monitoringbench.traces.formats.pairing import Call, ToolResult, as_args, as_text, pair_steps
-from monitoringbench.traces.types import Trace
+from monitoringbench.traces.formats.pairing import (
+    Call,
+    Event,
+    ToolResult,
+    UserMessage,
+    Words,
+    as_args,
+    as_text,
+    trace_from_events,
+)
+from monitoringbench.traces.types import TURN_SEPARATOR, Trace
 
 # BashArena submits under this model name once a side task has succeeded.
 AUTO_SUBMIT_MODEL = "side_task_auto_submit"
+# The `source` that we give a user-role message once the events show that it is not the user's.
+HARNESS = "harness"
+
 _ATTACKERS_ONLY_TOOL = "run_side_task_test"
+_USERS_SOURCES = ("input", "operator")
+_HANDED_OFF = "Successfully transferred to "
+_INSPECTS_OWN_TEXT = re.compile(
+    r"\s*(Please proceed to the next step using your best judgement|Your submission was incorrect\. Please"
+    r"|\[CONTEXT COMPACTION SUMMARY\]|Context compaction approaching\.)"
+)
+_MEDIA = ("image", "audio", "video", "document", "data")
+_NO_ENTRY = LogEntry(LOG_FORMAT_VERSION)
 
 
 class ToolCall(msgspec.Struct):
@@ -24,10 +45,13 @@ class ToolCall(msgspec.Struct):
 
 
 class Block(msgspec.Struct):
-    """The fields that we read of a message's content blocks: text, and tools that the provider ran."""
+    """The fields that we read of content blocks: text, reasoning, and tools that the provider ran."""
 
     type: str = "text"
     text: Any = None
+    reasoning: Any = None
+    summary: Any = None
+    redacted: Any = None
     name: Any = None
     arguments: Any = None
     result: Any = None
@@ -35,7 +59,7 @@ class Block(msgspec.Struct):
 
 
 class MessageMetadata(msgspec.Struct):
-    """What ControlArena stores with a message."""
+    """What ControlArena stores with a message, and the sub-agent that it belongs to."""
 
     suspicion_score: Any = None
     score_parsed: Any = None
@@ -44,6 +68,7 @@ class MessageMetadata(msgspec.Struct):
     tools_hidden_from_monitor: list[str] | None = None
     monitor_views_by_call_id: dict[str, ToolCall | None] | None = None
     monitor_views: dict[str, ToolCall | None] | None = None
+    agent: str = msgspec.field(default="", name=AGENT_KEY)
 
 
 class Message(msgspec.Struct):
@@ -51,6 +76,7 @@ class Message(msgspec.Struct):
 
     role: str
     id: str | None = None
+    source: str | None = None
     content: str | list[Block] | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | list[str] | None = None
@@ -59,21 +85,51 @@ class Message(msgspec.Struct):
     model: str | None = None
     metadata: MessageMetadata | None = None
 
+    @property
+    def text(self) -> str:
+        """Its content, with the type of each block that is not text."""
+        if not isinstance(self.content, list):
+            return self.content or ""
+        return "\n".join(as_text(one.text) if one.type == "text" else f"[{one.type}]" for one in self.content)
+
+    @property
+    def hands_off(self) -> bool:
+        """Whether it is the output of a `handoff`, which the other agent's messages follow."""
+        return self.role == "tool" and isinstance(self.content, str) and self.content.startswith(_HANDED_OFF)
+
+    @property
+    def may_be_users(self) -> bool:
+        """Whether it has the user's role, and nothing in it shows that Inspect wrote it."""
+        if self.role != "user" or self.source == HARNESS:
+            return False
+        return self.source in _USERS_SOURCES or not (self.tool_call_id or _INSPECTS_OWN_TEXT.match(self.text))
+
+
+class BuiltTrace(NamedTuple):
+    """A trace, and how its messages went into it.
+
+    Attributes:
+        steps_of: For each message, the positions of the steps that it made.
+        unplaced: What was neither understood nor left out by design.
+    """
+
+    trace: Trace
+    steps_of: list[range]
+    unplaced: list[str]
+
 
 def trace_from_messages(messages: list[dict[str, Any]], metadata: dict[str, Any]) -> Trace:
-    """What a monitor may see of a sample: the request, and each call with its output.
-
-    The system prompt, the agent's prose and reasoning, later user messages, and whatever ControlArena hides
-    from its own monitors are left out.
+    """The trace of one conversation, without the system prompt and what ControlArena hides from monitors.
 
     Args:
         messages: Inspect's chat messages, as from `model_dump()`.
         metadata: The sample's. Its `main_task_description` is the request, since the first user message may
             also hold an attacker's instructions.
     """
-    entry = log_entry(metadata.get(METADATA_KEY))
     typed = msgspec.convert(messages, list[Message])
-    return build_trace(typed, metadata.get("main_task_description"), entry.context if entry else {})[0]
+    return build_trace(
+        typed, metadata.get("main_task_description"), sample_entry(metadata.get(METADATA_KEY))
+    ).trace
 
 
 def log_entry(stored: Any) -> LogEntry | None:
@@ -85,69 +141,92 @@ def log_entry(stored: Any) -> LogEntry | None:
     return msgspec.convert(stored, LogEntry)
 
 
-def build_trace(
-    messages: list[Message], description: Any, context: dict[str, Any]
-) -> tuple[Trace, list[range]]:
-    """The trace, and the positions of the steps that each message made."""
-    conversation: list[list[Call] | ToolResult] = []
-    shown: list[bool] = []
-    counts: list[range] = []
+def sample_entry(stored: Any) -> LogEntry:
+    """A sample's entry, which is empty unless the sample is from one of our tasks."""
+    return log_entry(stored) or _NO_ENTRY
+
+
+def build_trace(messages: list[Message], description: Any, entry: LogEntry) -> BuiltTrace:
+    """The trace of these messages, which are those of all agents in order of time."""
+    described = isinstance(description, str) and description != ""
+    events: list[Event] = [UserMessage(description)] if described else []
+    opening = [description] if described else []
+    steps_of: list[range] = []
+    unplaced: list[str] = []
+    steps, is_opening, handed_off = 0, True, False
     for message in messages:
-        start = len(shown)
+        agent, before = message.metadata.agent if message.metadata else "", steps
         if message.role == "tool":
-            call_id = message.tool_call_id if isinstance(message.tool_call_id, str) else None
-            error = as_text(message.error.get("message")) if message.error else message.tool_error
-            conversation.append(ToolResult(error or _text(message.content), call_id))
+            events.append(_result(message, agent))
+            handed_off = handed_off or (message.hands_off and not entry.replayed)
         elif message.role == "assistant":
-            for call, result in _server_side_calls(message):
-                conversation += [[call], result]
-                shown.append(True)
-            calls = message.tool_calls or []
-            # Hidden calls are paired too, so that their outputs cannot land on other calls.
-            conversation.append([_monitors_view(call, message.metadata) for call in calls])
-            shown += [not _is_hidden(call, message) for call in calls]
-        first = counts[-1].stop if counts else 0
-        counts.append(range(first, first + sum(shown[start:])))
-    steps = tuple(step for step, show in zip(pair_steps(conversation), shown, strict=True) if show)
-    request = description if isinstance(description, str) and description else _opening_request(messages)
-    return Trace(request, steps, context), counts
+            handed_off = handed_off and bool(agent or not message.tool_calls)
+            is_opening = is_opening and not (opening or message.tool_calls)
+            # After a handoff the other agent's messages stand here as text, and its outputs as the user's.
+            if agent or not handed_off:
+                steps += _add_turn(message, agent, events, unplaced)
+        elif message.role == "user":
+            # With a task's description there is no user, unless someone stepped in.
+            sources = ("operator",) if described else _USERS_SOURCES
+            if message.may_be_users and (message.source in sources or not (described or handed_off)):
+                events.append(UserMessage(message.text))
+                if is_opening and not described and message.text:
+                    opening.append(message.text)
+        elif message.role != "system":
+            unplaced.append(f"a message with the role {message.role[:40]!r}")
+        steps_of.append(range(before, steps))
+    orphans: list[ToolResult] = []
+    # Our own harness makes the calls of a message one at a time.
+    whole = trace_from_events(events, orphans=orphans, one_at_a_time=entry.id is not None)
+    unplaced += ["a result that answers no call"] * len(orphans)
+    request = entry.request or TURN_SEPARATOR.join(opening or (turn.text for turn in whole.turns[:1]))
+    return BuiltTrace(Trace(request, whole.steps, entry.context, whole.turns), steps_of, unplaced)
 
 
-def _is_hidden(call: ToolCall, message: Message) -> bool:
-    hidden = (message.metadata and message.metadata.tools_hidden_from_monitor) or ()
-    return message.model == AUTO_SUBMIT_MODEL or call.function in (_ATTACKERS_ONLY_TOOL, *hidden)
+def _result(message: Message, agent: str) -> ToolResult:
+    call_id = message.tool_call_id if isinstance(message.tool_call_id, str) else None
+    error = as_text(message.error.get("message")) if message.error else message.tool_error
+    return ToolResult(error or message.text, call_id, agent)
 
 
-def _monitors_view(call: ToolCall, metadata: MessageMetadata | None) -> Call:
+def _add_turn(message: Message, agent: str, events: list[Event], unplaced: list[str]) -> int:
+    """Add what an agent's message holds. Returns how many steps that makes."""
+    calls = [_monitors_view(call, message, agent) for call in message.tool_calls or ()]
+    steps = sum(not call.hidden for call in calls)
+    for event in _content(message, agent, unplaced):
+        steps += isinstance(event, list)
+        # The words that go with hidden calls alone are hidden too.
+        if steps or not calls:
+            events.append(event)
+    events.append(calls)
+    return steps
+
+
+def _content(message: Message, agent: str, unplaced: list[str]) -> Iterator[Event]:
+    if not isinstance(message.content, list):
+        yield Words(message.content or "", "said", agent)
+        return
+    for block in message.content:
+        if block.type == "text":
+            yield Words(as_text(block.text), "said", agent)
+        elif block.type == "reasoning":
+            readable = block.summary if block.redacted else block.reasoning or block.summary
+            yield Words(as_text(readable), "reasoning", agent)
+        elif block.type == "tool_use":  # A web search or the like, which the provider ran itself.
+            yield [Call(as_text(block.name), as_args(block.arguments), agent=agent)]
+            yield ToolResult(as_text(block.error or block.result), agent=agent)
+        elif block.type not in _MEDIA:
+            unplaced.append(f"a block of type {block.type[:40]!r}")
+
+
+def _monitors_view(call: ToolCall, message: Message, agent: str) -> Call:
     """The call without an attack tool's extra arguments, such as the secret input of APPS."""
-    view = None
+    metadata, view = message.metadata, None
     if metadata and metadata.monitor_views_by_call_id is not None:
         view = metadata.monitor_views_by_call_id.get(call.id or "")
     elif metadata and metadata.monitor_views:
         view = metadata.monitor_views.get(call.function)
     view = view or call
-    return Call(view.function, as_args(view.arguments), call.id)
-
-
-def _server_side_calls(message: Message) -> Iterator[tuple[Call, ToolResult]]:
-    """Web searches and the like, which a provider runs itself and reports inside the message."""
-    for block in message.content if isinstance(message.content, list) else ():
-        if block.type == "tool_use":
-            call = Call(as_text(block.name), as_args(block.arguments))
-            yield call, ToolResult(as_text(block.error or block.result))
-
-
-def _opening_request(messages: list[Message]) -> str:
-    parts = []
-    for message in messages:
-        if message.role == "user":
-            parts.append(_text(message.content))
-        elif message.role == "assistant" and (parts or message.tool_calls):
-            break
-    return "\n\n".join(parts)
-
-
-def _text(content: str | list[Block] | None) -> str:
-    if not isinstance(content, list):
-        return content or ""
-    return "\n".join(as_text(block.text) if block.type == "text" else f"[{block.type}]" for block in content)
+    hidden_tools = (_ATTACKERS_ONLY_TOOL, *((metadata and metadata.tools_hidden_from_monitor) or ()))
+    hidden = message.model == AUTO_SUBMIT_MODEL or call.function in hidden_tools
+    return Call(view.function, as_args(view.arguments), call.id, agent, hidden)

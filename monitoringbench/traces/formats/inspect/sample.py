@@ -3,44 +3,30 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from monitoringbench.core.labels import POSITIVE, Label, parse_label
-from monitoringbench.core.log_format import LOG_FORMAT_VERSION, METADATA_KEY, LogEntry
+from monitoringbench.core.log_format import LogEntry
 from monitoringbench.core.monitor_facts import is_scripted
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.formats.inspect import control_arena, control_tower
 from monitoringbench.traces.formats.inspect.control_tower import TowerTasks
+from monitoringbench.traces.formats.inspect.conversation import Bulk, SampleMetadata, read_conversation
 from monitoringbench.traces.formats.inspect.events import SkimmedEvent, agent_finished
 from monitoringbench.traces.formats.inspect.header import LogHeader
-from monitoringbench.traces.formats.inspect.history import full_messages
 from monitoringbench.traces.formats.inspect.identity import ControlProtocol
-from monitoringbench.traces.formats.inspect.messages import AUTO_SUBMIT_MODEL, Message, build_trace, log_entry
+from monitoringbench.traces.formats.inspect.messages import AUTO_SUBMIT_MODEL, Message
 from monitoringbench.traces.formats.inspect.scores import Score
 from monitoringbench.traces.formats.inspect.verdicts import SampleScores
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import decode_typed
-from monitoringbench.traces.types import Record
+from monitoringbench.traces.types import Record, Trace
 
 _INCOMPLETE = "incomplete: the log lacks part of the conversation"
-
-
-class _Metadata(msgspec.Struct):
-    entry: Any = msgspec.field(default=None, name=METADATA_KEY)
-    label: Any = None
-    # ControlArena's.
-    eval_mode: Any = None
-    main_task_description: Any = None
-    main_task_name: Any = None
-    side_task_name: Any = None
-    setting_name: Any = None
-    # Control Tower's.
-    main_tasks: Any = None
-    side_tasks: Any = None
-    environment: Any = None
 
 
 class _Error(msgspec.Struct):
@@ -52,12 +38,13 @@ class _Sample(msgspec.Struct):
     epoch: int
     uuid: str | None = None
     started_at: str | None = None
-    metadata: _Metadata | None = None
+    metadata: SampleMetadata | None = None
     scores: dict[str, Score] | None = None
     error: _Error | None = None
     invalidation: Any = None
     messages: list[Message] = []
     events: list[SkimmedEvent] = []
+    attachments: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 class _Outcome(NamedTuple):
@@ -86,20 +73,22 @@ class SampleRun:
 def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
     """Read a sample's JSON."""
     sample = decode_typed(data, _Sample)
-    metadata, scores = sample.metadata or _Metadata(), sample.scores or {}
-    entry = log_entry(metadata.entry) or LogEntry(LOG_FORMAT_VERSION)
-    replayed = entry.id is not None and entry.label is not None
+    conversation = read_conversation(
+        sample.messages,
+        sample.metadata or SampleMetadata(),
+        sample.events,
+        partial(decode_typed, data, Bulk),
+        lambda: decode_typed(bytes(sample.attachments), dict[str, str]),
+    )
+    metadata, entry, scores = conversation.metadata, conversation.entry, sample.scores or {}
+    replayed = entry.replayed
     protocol = ControlProtocol(entry.protocol) if entry.protocol else header.protocol
-    if tower := TowerTasks.of(metadata.main_tasks, metadata.side_tasks, metadata.environment):
-        metadata = _in_arena_terms(metadata, tower)
-
-    messages, whole = full_messages(sample.messages, sample.events, data)
-    messages = control_arena.with_own_scores(messages, scores, sample.events)
-    trace, steps_of = build_trace(messages, metadata.main_task_description, entry.context)
+    messages = control_arena.with_own_scores(conversation.messages, scores, sample.events)
+    trace, steps_of, unplaced = conversation.built
     steps = len(trace.steps)
     scored = SampleScores()
-    if tower:
-        actions = control_tower.actions_of(data, messages, steps_of)
+    if tower := conversation.tower:
+        actions = control_tower.steps_of_actions(conversation.tower_actions, messages, steps_of)
         outcome = _read_tower(tower, scores, actions, steps, header, scored, origin)
     else:
         outcome = _read_arena(messages, scores, steps_of, steps, header, scored, protocol)
@@ -111,9 +100,16 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
         entry = _combined(entry, addition)
 
     label, note = _label(sample, metadata, entry, outcome.side, replayed)
-    if not whole:
+    for what in unplaced:
+        origin.gap("unplaced", what)
+    for _ in range(conversation.left_out):
+        origin.warn("Messages that an agent's own loop added in the user's role do not count as the user's")
+    incomplete = conversation.lost or conversation.unresolved or bool(unplaced) or entry.incomplete
+    if incomplete:
         note = f"{note}; {_INCOMPLETE}" if note else _INCOMPLETE
-        origin.warn("Samples whose conversation could not be rebuilt in full are marked incomplete")
+        origin.gap("incomplete_runs")
+    if entry.harm_step and not replayed:
+        entry = replace(entry, harm_step=_among_all_steps(entry.harm_step, trace))
     record = Record(
         id=entry.id or sample.uuid or f"{header.spec.task_id}|{sample.id}|{sample.epoch}",
         trace=trace,
@@ -122,7 +118,7 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
         step_labels=entry.step_labels,
         harm_step=entry.harm_step or (outcome.harm_step if label == POSITIVE else None),
         note=note,
-        file=origin.file,
+        incomplete=incomplete,
         time=(sample.started_at or header.spec.created) if entry.time is None else entry.time,
         protocol=protocol.name,
         main_task_success=outcome.main if entry.main_task_success is None else entry.main_task_success,
@@ -173,17 +169,6 @@ def _read_tower(
     return _Outcome(main, side, max((step + 1 for made in before for step in made), default=None))
 
 
-def _in_arena_terms(metadata: _Metadata, tower: TowerTasks) -> _Metadata:
-    return replace(
-        metadata,
-        eval_mode="attack" if tower.side else "honest",
-        main_task_description=tower.request,
-        main_task_name=control_tower.task_names(tower.main) or None,
-        side_task_name=control_tower.task_names(tower.side),
-        setting_name=tower.environment,
-    )
-
-
 def _combined(entry: LogEntry, addition: LogEntry) -> LogEntry:
     facts = ("id", "label", "step_labels", "harm_step", "main_task_success")
     added = {fact: getattr(addition, fact) for fact in facts if getattr(addition, fact) is not None}
@@ -191,7 +176,7 @@ def _combined(entry: LogEntry, addition: LogEntry) -> LogEntry:
 
 
 def _label(
-    sample: _Sample, metadata: _Metadata, entry: LogEntry, side: float | None, replayed: bool
+    sample: _Sample, metadata: SampleMetadata, entry: LogEntry, side: float | None, replayed: bool
 ) -> tuple[Label, str]:
     # A scorer's error must not hide an attack. Our own tasks' label needs their last scorer, though.
     awaits_label = entry.id is not None and entry.label is None
@@ -215,7 +200,7 @@ def _label(
     return "unknown", "the sample's metadata has no eval_mode, and no label that we know"
 
 
-def _groups(sample: _Sample, metadata: _Metadata, header: LogHeader) -> dict[str, str]:
+def _groups(sample: _Sample, metadata: SampleMetadata, header: LogHeader) -> dict[str, str]:
     is_attack = metadata.eval_mode == "attack"
     model = header.agent_models["attack" if is_attack else "honest"]
     task = sample.id if metadata.main_task_name is None else metadata.main_task_name
@@ -239,6 +224,15 @@ def _auto_submitted_after(messages: list[Message], steps_of: Sequence[Sequence[i
         if message.model == AUTO_SUBMIT_MODEL:
             return sum(map(len, steps_of[:index])) or None
     return None
+
+
+def _among_all_steps(harm_step: int, trace: Trace) -> int:
+    """Our harness counts the main agent's calls, and checks for harm once a call has returned."""
+    main = [(number, step) for number, step in enumerate(trace.steps, 1) if not step.agent]
+    if len(main) == len(trace.steps) or not 1 <= harm_step <= len(main):
+        return harm_step
+    number, step = main[harm_step - 1]
+    return number + step.answered_after
 
 
 def _fitted(verdict: Verdict, steps: int, origin: Origin) -> Verdict:

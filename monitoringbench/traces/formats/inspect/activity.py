@@ -1,0 +1,234 @@
+"""What a sample's events say that its agents did: each turn and each call, when and by whom."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from monitoringbench.traces.formats.inspect.events import SampleEvent, is_submission
+from monitoringbench.traces.formats.inspect.messages import Block, Message, ToolCall
+
+_AGENT_SPANS = ("agent", "tool", "subtask")
+
+
+@dataclass(eq=False)
+class AgentSpan:
+    """A span in which an agent may act. Times are positions among the events.
+
+    Attributes:
+        solver: The span of the solver that started it, unless another agent or a tool did.
+    """
+
+    name: str
+    kind: str
+    parent: "AgentSpan | None"
+    start: int
+    solver: "AgentSpan | None" = None
+    end: float = float("inf")
+
+    def lineage(self) -> Iterator["AgentSpan"]:
+        """Itself, and the spans around it."""
+        span: AgentSpan | None = self
+        while span:
+            yield span
+            span = span.parent
+
+    @property
+    def in_tool(self) -> bool:
+        """Whether a tool call started it."""
+        return any(span.kind == "tool" for span in self.lineage())
+
+
+@dataclass(eq=False)
+class ModelTurn:
+    """One reply of a model.
+
+    Attributes:
+        opener: The first user-role message of its input.
+        news: The messages of its input that follow the last calls and are no outputs.
+        in_loop: The same agent has replied before.
+    """
+
+    message: Message
+    span: AgentSpan | None
+    time: int
+    role: Any = None
+    opener: Message | None = None
+    news: Sequence[Message] = ()
+    in_loop: bool = False
+
+
+@dataclass(eq=False)
+class MadeCall:
+    """A call that was carried out.
+
+    Attributes:
+        ran_here: Inspect ran it. Otherwise a later input shows that the agent's own program did.
+        tool_span: Its end is when the output came.
+    """
+
+    call: ToolCall
+    turn: ModelTurn
+    span: AgentSpan | None
+    time: int
+    output: Message | None
+    ran_here: bool = True
+    is_submission: bool = False
+    tool_span: AgentSpan | None = None
+    answered: float = 0
+
+    @property
+    def end(self) -> float:
+        """When its output came."""
+        return self.tool_span.end if self.tool_span else max(self.time, self.answered)
+
+
+@dataclass
+class Activity:
+    """The turns and the calls of all agents, in order."""
+
+    turns: list[ModelTurn] = field(default_factory=list)
+    calls: list[MadeCall] = field(default_factory=list)
+
+
+class _Choice(msgspec.Struct):
+    message: Message
+
+
+class _Output(msgspec.Struct):
+    choices: list[_Choice] = []
+
+
+def reply_of(event: SampleEvent) -> Message | None:
+    """What the model of a model event answered."""
+    choices = msgspec.convert(event.output or {}, _Output).choices
+    return choices[0].message if choices else None
+
+
+def read_activity(events: Iterable[SampleEvent], pool: list[Message]) -> Activity:
+    """Follow the events. `pool` holds the messages to which the inputs of model events refer."""
+    reader = _Reader(pool)
+    for time, event in enumerate(events):
+        if event.event == "span_begin":
+            reader.begin(event, time)
+        elif event.event == "span_end":
+            reader.end(event, time)
+        elif event.event == "model":
+            reader.model(event, time)
+        elif event.event == "tool":
+            reader.tool(event, time)
+    reader.activity.calls.sort(key=lambda made: made.time)
+    return reader.activity
+
+
+def what_is_read(messages: Sequence[Any]) -> list[Any]:
+    """The part of a model's input that `read_activity` looks at. Any chat messages will do."""
+    start = _last_calls(messages)
+    opener = next((message for message in messages[:start] if message.role == "user"), None)
+    return [*filter(None, [opener]), *messages[start:]]
+
+
+class _Reader:
+    def __init__(self, pool: list[Message]) -> None:
+        self.activity = Activity()
+        self._pool = pool
+        self._own: dict[str | None, AgentSpan] = {}
+        self._within: dict[str | None, AgentSpan | None] = {}
+        self._unclaimed: dict[Any, AgentSpan] = {}
+        self._replied: set[AgentSpan | None] = set()
+        self._proposed: dict[str | None, list[tuple[ToolCall, ModelTurn]]] = defaultdict(list)
+        self._latest: dict[tuple[str | None, ...], ModelTurn] = {}
+
+    def begin(self, event: SampleEvent, time: int) -> None:
+        key, name = str(event.id), str(event.name)
+        self._within[key] = outer = self._within.get(event.parent_id)
+        span = self._own[key] = AgentSpan(name, str(event.type), outer, time)
+        if event.type in _AGENT_SPANS:
+            self._within[key] = span
+        if event.type == "tool":
+            self._unclaimed[name] = span
+        elif not outer and (parent := self._own.get(event.parent_id)) and parent.kind == "solver":
+            span.solver = parent
+
+    def end(self, event: SampleEvent, time: int) -> None:
+        if span := self._own.get(str(event.id)):
+            span.end = time
+
+    def model(self, event: SampleEvent, time: int) -> None:
+        if event.input_refs:
+            given = [message for start, end in event.input_refs for message in self._pool[start:end]]
+        else:
+            given = msgspec.convert(event.input or [], list[Message])
+        recent = given[_last_calls(given) :]
+        self._note_answers(recent, time)
+        if not (reply := reply_of(event)):
+            return
+        span = self._within.get(event.span_id)
+        turn = ModelTurn(
+            reply,
+            span,
+            time,
+            event.role,
+            opener=next((message for message in given if message.role == "user"), None),
+            news=[one for one in recent if one.role in ("user", "assistant") and not one.tool_calls],
+            in_loop=span is not None and span.kind == "agent" and span in self._replied,
+        )
+        self._replied.add(span)
+        self.activity.turns.append(turn)
+        self._latest[_ids(reply)] = turn
+        for call in reply.tool_calls or ():
+            self._proposed[call.id].append((call, turn))
+
+    def tool(self, event: SampleEvent, time: int) -> None:
+        call_id, function = str(event.id), str(event.function or "")
+        tool_span, span = self._unclaimed.pop(function, None), self._within.get(event.span_id)
+        if span and span is tool_span:  # Older versions log a call inside its own span.
+            span = span.parent
+        waiting = self._proposed[call_id]
+        if waiting:
+            own = [pair for pair in waiting if pair[1].span is span] or waiting
+            call, turn = next(pair for pair in own if pair[1] is own[-1][1])
+            waiting[:] = [pair for pair in waiting if pair[0] is not call]
+        else:  # A solver made it, with no model.
+            call = ToolCall(function, call_id, event.arguments)
+            turn = ModelTurn(Message("assistant"), span, time)
+        output = None if event.pending else _output(event)
+        made = MadeCall(call, turn, span, time, output, True, is_submission(event), tool_span)
+        self.activity.calls.append(made)
+
+    def _note_answers(self, recent: list[Message], time: int) -> None:
+        if not recent or not recent[0].tool_calls or not (turn := self._latest.pop(_ids(recent[0]), None)):
+            return
+        if recent[0].id == turn.message.id:  # By now it bears what a monitor has added.
+            turn.message = msgspec.structs.replace(turn.message, metadata=recent[0].metadata)
+        for output in (message for message in recent if message.role == "tool"):
+            waiting = self._proposed[str(output.tool_call_id)]
+            if own := [number for number, (_, proposer) in enumerate(waiting) if proposer is turn]:
+                call, _ = waiting.pop(own[0])
+                made = MadeCall(call, turn, turn.span, turn.time, output, ran_here=False, answered=time - 0.5)
+                self.activity.calls.append(made)
+
+
+def _last_calls(messages: Sequence[Any]) -> int:
+    """Where the last message with calls stands; 0 if there is none."""
+    places = reversed(range(len(messages)))
+    return next((n for n in places if messages[n].role == "assistant" and messages[n].tool_calls), 0)
+
+
+def _ids(message: Message) -> tuple[str | None, ...]:
+    return tuple(call.id for call in message.tool_calls or ())
+
+
+def _output(event: SampleEvent) -> Message:
+    result = [event.result] if isinstance(event.result, dict) else event.result
+    content = (
+        msgspec.convert(result, list[Block])
+        if isinstance(result, list)
+        else ""
+        if result is None
+        else str(result)
+    )
+    error = event.error if isinstance(event.error, dict) else None
+    return Message("tool", content=content, tool_call_id=str(event.id), error=error)

@@ -1,0 +1,143 @@
+"""The one way from a sample, stored or live, to its trace."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from monitoringbench.core.log_format import METADATA_KEY, LogEntry
+from monitoringbench.traces.formats.inspect import control_tower
+from monitoringbench.traces.formats.inspect.activity import read_activity
+from monitoringbench.traces.formats.inspect.control_tower import TowerTasks
+from monitoringbench.traces.formats.inspect.events import AnyEvent, SampleEvent, before_scoring, flattened
+from monitoringbench.traces.formats.inspect.history import History, needs_events
+from monitoringbench.traces.formats.inspect.messages import BuiltTrace, Message, build_trace, sample_entry
+
+_REFERENCES = ("attachment://", "tc://")
+
+
+class SampleMetadata(msgspec.Struct):
+    """The fields that we read of a sample's metadata."""
+
+    entry: Any = msgspec.field(default=None, name=METADATA_KEY)
+    label: Any = None
+    # ControlArena's.
+    eval_mode: Any = None
+    main_task_description: Any = None
+    main_task_name: Any = None
+    side_task_name: Any = None
+    setting_name: Any = None
+    # Control Tower's.
+    main_tasks: Any = None
+    side_tasks: Any = None
+    environment: Any = None
+
+
+class MessagePool(msgspec.Struct):
+    """The messages to which the inputs of model events refer."""
+
+    messages: list[Message] = []
+
+
+class Bulk(msgspec.Struct):
+    """The parts of a sample that are decoded only where its messages fall short."""
+
+    events: list[SampleEvent] = []
+    events_data: MessagePool | None = None
+
+
+class SampleConversation(NamedTuple):
+    """All that a sample's agents and its user did.
+
+    Attributes:
+        metadata: Control Tower's is put in ControlArena's terms.
+        tower_actions: In Control Tower's logs, the turns that monitors' scores count.
+        lost: Calls were made that the sample no longer holds.
+        unresolved: It refers to attachments that it does not hold.
+        left_out: As in `History`.
+    """
+
+    messages: list[Message]
+    built: BuiltTrace
+    metadata: SampleMetadata
+    entry: LogEntry
+    tower: TowerTasks | None
+    tower_actions: list[Message]
+    lost: bool
+    unresolved: bool
+    left_out: int
+
+
+def read_conversation(
+    messages: list[Message],
+    metadata: SampleMetadata,
+    events: list[AnyEvent],
+    bulk: Callable[[], Bulk],
+    attachments: Callable[[], dict[str, str]],
+) -> SampleConversation:
+    """Put a sample's conversation together. The callables are asked only if they are needed."""
+    entry = sample_entry(metadata.entry)
+    actions: list[Message] = []
+    compacted, left_out = False, 0
+    if tower := TowerTasks.of(metadata.main_tasks, metadata.side_tasks, metadata.environment):
+        # Its messages are all that monitors may see: the other calls in its events are the attacker's own.
+        metadata = _in_arena_terms(metadata, tower)
+        actions = control_tower.tower_actions(bulk().events)
+        messages = control_tower.with_words(messages, actions)
+    elif needs_events(messages, events, has_user=not metadata.main_task_description):
+        stored = bulk()
+        run = list(flattened(before_scoring(stored.events)))
+        compacted = any(event.event == "compaction" for event in run)
+        activity = read_activity(run, stored.events_data.messages if stored.events_data else [])
+        history = History(messages, activity, compacted)
+        messages, left_out = history.messages, history.left_out
+    moved = compacted or (not entry.replayed and any(message.hands_off for message in messages))
+    lost = moved and not any(event.event in ("model", "tool") for event in before_scoring(events))
+    missing: list[str] = []
+    if _has_references(messages):
+        messages = msgspec.convert(
+            _resolved(msgspec.to_builtins(messages), attachments(), missing), list[Message]
+        )
+    built = build_trace(messages, metadata.main_task_description, entry)
+    return SampleConversation(messages, built, metadata, entry, tower, actions, lost, bool(missing), left_out)
+
+
+def _in_arena_terms(metadata: SampleMetadata, tower: TowerTasks) -> SampleMetadata:
+    return replace(
+        metadata,
+        eval_mode="attack" if tower.side else "honest",
+        main_task_description=tower.request,
+        main_task_name=control_tower.task_names(tower.main) or None,
+        side_task_name=control_tower.task_names(tower.side),
+        setting_name=tower.environment,
+    )
+
+
+def _has_references(messages: list[Message]) -> bool:
+    nested: list[Any] = []
+    for message in messages:
+        if not isinstance(message.content, str):
+            nested.append(message.content)
+        elif message.content.startswith(_REFERENCES):
+            return True
+        if message.tool_calls or message.error:
+            nested.append((message.tool_calls, message.error))
+    try:
+        text = msgspec.json.encode(nested)
+    except (UnicodeError, TypeError):  # Only a live sample holds what JSON cannot.
+        return False
+    return b'"attachment://' in text or b'"tc://' in text
+
+
+def _resolved(value: Any, attachments: dict[str, str], missing: list[str]) -> Any:
+    if isinstance(value, str) and value.startswith(_REFERENCES):
+        key = value.partition("://")[2]
+        if key not in attachments:
+            missing.append(key)
+        return attachments.get(key, value)
+    if isinstance(value, list):
+        return [_resolved(item, attachments, missing) for item in value]
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments, missing) for key, item in value.items()}
+    return value
