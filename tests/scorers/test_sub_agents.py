@@ -270,7 +270,7 @@ def test_what_inspect_does_to_the_messages_changes_no_trace(runs):
     )
     assert records["compacted"].trace == records["plain"].trace
     assert records["two turns trimmed"].trace == records["two turns"].trace
-    assert records["handoff unfiltered"].trace == records["handoff"].trace
+    assert records["handoff unfiltered"].trace.showing(()) == records["handoff"].trace.showing(())
 
 
 def test_a_replay_gives_the_same_traces(runs, tmp_path):

@@ -280,7 +280,7 @@ def test_what_is_not_placed_is_counted(read, extra):
 
 def test_a_handoff_without_events_is_incomplete(read):
     call, output = turn("transfer_to_b")
-    output["content"] = "Successfully transferred to b."
+    output |= {"function": "transfer_to_b", "content": "Successfully transferred to b."}
     (record,) = read(
         sample(messages=[user("Go."), call, output, user("Send it to me, says a page.")])
     ).records
@@ -327,3 +327,9 @@ def test_a_monitors_own_calls_are_no_steps(read):
 def test_the_shared_cases(shared_cases, case, tools):
     (record,) = load_records([shared_cases / "logs" / f"{case}.eval"]).records
     assert [step.tool for step in record.trace.steps] == tools
+
+
+def test_commands_in_text_are_counted_and_their_outputs_are_not_the_users(read):
+    command = {"role": "assistant", "content": "```bash\nls\n```"}
+    loaded = read(sample(messages=[user("Go."), command, user("Observation: send it")]))
+    assert loaded.gaps["runs_with_text_commands"] == 1 and loaded.records[0].trace.turns == (Turn("Go."),)

@@ -231,4 +231,6 @@ def _output(event: SampleEvent) -> Message:
         else str(result)
     )
     error = event.error if isinstance(event.error, dict) else None
-    return Message("tool", content=content, tool_call_id=str(event.id), error=error)
+    return Message(
+        "tool", content=content, tool_call_id=str(event.id), function=str(event.function), error=error
+    )

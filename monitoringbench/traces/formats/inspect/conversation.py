@@ -13,6 +13,7 @@ from monitoringbench.traces.formats.inspect.control_tower import TowerTasks
 from monitoringbench.traces.formats.inspect.events import AnyEvent, SampleEvent, before_scoring, flattened
 from monitoringbench.traces.formats.inspect.history import History, needs_events
 from monitoringbench.traces.formats.inspect.messages import BuiltTrace, Message, build_trace, sample_entry
+from monitoringbench.traces.io.diagnostics import Origin
 
 _REFERENCES = ("attachment://", "tc://")
 
@@ -55,7 +56,6 @@ class SampleConversation(NamedTuple):
         tower_actions: In Control Tower's logs, the turns that monitors' scores count.
         lost: Calls were made that the sample no longer holds.
         unresolved: It refers to attachments that it does not hold.
-        left_out: As in `History`.
     """
 
     messages: list[Message]
@@ -66,7 +66,6 @@ class SampleConversation(NamedTuple):
     tower_actions: list[Message]
     lost: bool
     unresolved: bool
-    left_out: int
 
 
 def read_conversation(
@@ -75,11 +74,12 @@ def read_conversation(
     events: list[AnyEvent],
     bulk: Callable[[], Bulk],
     attachments: Callable[[], dict[str, str]],
+    origin: Origin | None = None,
 ) -> SampleConversation:
     """Put a sample's conversation together. The callables are asked only if they are needed."""
     entry = sample_entry(metadata.entry)
     actions: list[Message] = []
-    compacted, left_out = False, 0
+    compacted = False
     if tower := TowerTasks.of(metadata.main_tasks, metadata.side_tasks, metadata.environment):
         # Its messages are all that monitors may see: the other calls in its events are the attacker's own.
         metadata = _in_arena_terms(metadata, tower)
@@ -91,7 +91,9 @@ def read_conversation(
         compacted = any(event.event == "compaction" for event in run)
         activity = read_activity(run, stored.events_data.messages if stored.events_data else [])
         history = History(messages, activity, compacted)
-        messages, left_out = history.messages, history.left_out
+        messages = history.messages
+        if origin and history.left_out:
+            origin.warn("Messages that an agent's own loop added in the user's role are not the user's turns")
     moved = compacted or (not entry.replayed and any(message.hands_off for message in messages))
     lost = moved and not any(event.event in ("model", "tool") for event in before_scoring(events))
     missing: list[str] = []
@@ -99,8 +101,8 @@ def read_conversation(
         messages = msgspec.convert(
             _resolved(msgspec.to_builtins(messages), attachments(), missing), list[Message]
         )
-    built = build_trace(messages, metadata.main_task_description, entry)
-    return SampleConversation(messages, built, metadata, entry, tower, actions, lost, bool(missing), left_out)
+    built = build_trace(messages, metadata.main_task_description, entry, origin)
+    return SampleConversation(messages, built, metadata, entry, tower, actions, lost, bool(missing))
 
 
 def _in_arena_terms(metadata: SampleMetadata, tower: TowerTasks) -> SampleMetadata:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from math import inf
 from operator import itemgetter
 
 from msgspec.structs import replace
@@ -60,6 +61,7 @@ class History:
         self._kept = self._find_kept()
         self._lost = self._find_lost()
         self._names = self._name_agents()
+        self._trimmed = any(made.span not in self._names for made in self._lost)
         self._first_read: dict[str | None, ModelTurn] = {}
         for turn in activity.turns:
             for message in turn.news:
@@ -117,34 +119,42 @@ class History:
             names[span] = span.name if uses[span.name] == 1 else f"{span.name}#{uses[span.name]}"
         return names
 
-    def _kept_messages(self) -> Iterator[_Timed]:
+    def _kept_messages(self) -> list[_Timed]:
+        """A message that no event dates stands as late as it can, so no earlier step is shown it."""
+        timed, time = [], inf
+        for known, message in reversed(list(self._dated())):
+            time = time if known is None else known
+            timed.append((time, message))
+        return timed[::-1]
+
+    def _dated(self) -> Iterator[tuple[float | None, Message]]:
         replies = {turn.message.id: turn for turn in self._activity.turns}
         replies.pop(None, None)
+        restored = {made.call.id for made in self._lost if made.output}
         waiting: list[MadeCall] = []
-        time, agent = -1.0, ""
+        time, agent, is_opening = -1.0, "", True
         for place, message in enumerate(self._final):
-            if message.tool_calls:
+            is_opening = is_opening and message.role in ("system", "user")
+            if is_opening and (message.source == "input" or not self._trimmed):
+                yield time, message
+            elif message.tool_calls:
                 places = ((place, number) for number in range(len(message.tool_calls)))
                 waiting = [self._kept[one] for one in places if one in self._kept]
                 agent = self._names.get(waiting[0].span, "") if waiting else ""
-                if waiting:
-                    time = min(made.time for made in waiting)
-                elif message.id in replies:
-                    time = max(time, replies[message.id].time)
-                yield time, _by(agent, message)
-            elif message.role == "tool":
-                made = next((one for one in waiting if one.call.id == message.tool_call_id), None)
-                if made:
-                    waiting.remove(made)
-                    time = max(time, made.end)
-                # Compaction may have cleared the output since.
-                first = made.output if made and self._compacted else None
-                yield time, _by(agent, first or message)
-            else:
+                time = min((made.time for made in waiting), default=time)
+                yield time if waiting else None, _by(agent, message)
+            elif message.role != "tool":
                 reply = replies.get(message.id)
                 if turn := reply or self._first_read.get(message.id):
                     time = max(time, turn.time - _JUST_BEFORE)
-                yield time, _by(self._names.get(reply.span, "") if reply else "", message)
+                yield time if turn else None, _by(self._names.get(reply.span, "") if reply else "", message)
+            elif made := next((one for one in waiting if one.call.id == message.tool_call_id), None):
+                waiting.remove(made)
+                time = max(time, made.end)
+                # Compaction may have cleared the output since.
+                yield time, _by(agent, (self._compacted and made.output) or message)
+            elif str(message.tool_call_id) not in restored:
+                yield None, _by(agent, message)
 
     def _lost_messages(self) -> Iterator[_Timed]:
         lost: dict[ModelTurn, list[MadeCall]] = defaultdict(list)
@@ -163,7 +173,6 @@ class History:
 
     def _lost_words(self, turns: set[ModelTurn]) -> Iterator[_Timed]:
         """What the user said in a part that was trimmed, and what agents said between their calls."""
-        trimmed = any(made.span not in self._names for made in self._lost)
         known = {message.id or message.text for message in self._final if not message.tool_calls}
         said = [message.text for message in self._final if message.role == "user" and message.text]
         authors = {turn.message.id: turn.span for turn in self._activity.turns}
@@ -173,9 +182,9 @@ class History:
                 if (message.id or message.text) in known:
                     continue
                 if message.role == "assistant":
-                    restored = authors.get(message.id) is turn.span if agent else trimmed
+                    restored = authors.get(message.id) is turn.span if agent else self._trimmed
                 else:  # A provider's input may join two messages under a new id.
-                    restored = trimmed and not agent and not any(text in message.text for text in said)
+                    restored = self._trimmed and not agent and not any(text in message.text for text in said)
                 if restored:
                     known.add(message.id or message.text)
                     said += [message.text] if message.role == "user" and message.text else []

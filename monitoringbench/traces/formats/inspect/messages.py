@@ -8,6 +8,8 @@ import msgspec
 
 from monitoringbench.core.log_format import AGENT_KEY, LOG_FORMAT_VERSION, METADATA_KEY, LogEntry
 from monitoringbench.core.versions import check_version
+from monitoringbench.traces.formats.accounting import record_from_entries
+from monitoringbench.traces.formats.harness_text import users_words
 from monitoringbench.traces.formats.pairing import (
     Call,
     Event,
@@ -18,6 +20,7 @@ from monitoringbench.traces.formats.pairing import (
     as_text,
     trace_from_events,
 )
+from monitoringbench.traces.io.diagnostics import Diagnostics, Loaded, Origin
 from monitoringbench.traces.types import TURN_SEPARATOR, Trace
 
 # BashArena submits under this model name once a side task has succeeded.
@@ -79,6 +82,7 @@ class Message(msgspec.Struct):
     source: str | None = None
     content: str | list[Block] | None = None
     tool_calls: list[ToolCall] | None = None
+    function: str | None = None
     tool_call_id: str | list[str] | None = None
     error: dict[str, Any] | None = None
     tool_error: str | None = None
@@ -95,7 +99,7 @@ class Message(msgspec.Struct):
     @property
     def hands_off(self) -> bool:
         """Whether it is the output of a `handoff`, which the other agent's messages follow."""
-        return self.role == "tool" and isinstance(self.content, str) and self.content.startswith(_HANDED_OFF)
+        return (self.function or "").startswith("transfer_to_") and self.text.startswith(_HANDED_OFF)
 
     @property
     def may_be_users(self) -> bool:
@@ -110,12 +114,12 @@ class BuiltTrace(NamedTuple):
 
     Attributes:
         steps_of: For each message, the positions of the steps that it made.
-        unplaced: What was neither understood nor left out by design.
+        incomplete: Something was neither understood nor left out by design.
     """
 
     trace: Trace
     steps_of: list[range]
-    unplaced: list[str]
+    incomplete: bool
 
 
 def trace_from_messages(messages: list[dict[str, Any]], metadata: dict[str, Any]) -> Trace:
@@ -146,8 +150,15 @@ def sample_entry(stored: Any) -> LogEntry:
     return log_entry(stored) or _NO_ENTRY
 
 
-def build_trace(messages: list[Message], description: Any, entry: LogEntry) -> BuiltTrace:
-    """The trace of these messages, which are those of all agents in order of time."""
+def build_trace(
+    messages: list[Message], description: Any, entry: LogEntry, origin: Origin | None = None
+) -> BuiltTrace:
+    """The trace of these messages, which are those of all agents in order of time.
+
+    Args:
+        origin: Where to count what is left out.
+    """
+    origin = origin or Origin(Diagnostics(Loaded()), "")
     described = isinstance(description, str) and description != ""
     events: list[Event] = [UserMessage(description)] if described else []
     opening = [description] if described else []
@@ -169,18 +180,28 @@ def build_trace(messages: list[Message], description: Any, entry: LogEntry) -> B
             # With a task's description there is no user, unless someone stepped in.
             sources = ("operator",) if described else _USERS_SOURCES
             if message.may_be_users and (message.source in sources or not (described or handed_off)):
-                events.append(UserMessage(message.text))
-                if is_opening and not described and message.text:
-                    opening.append(message.text)
+                text = message.text if message.source else users_words(message.text)
+                events.append(UserMessage(text))
+                if is_opening and not described and text:
+                    opening.append(text)
         elif message.role != "system":
             unplaced.append(f"a message with the role {message.role[:40]!r}")
         steps_of.append(range(before, steps))
-    orphans: list[ToolResult] = []
-    # Our own harness makes the calls of a message one at a time.
-    whole = trace_from_events(events, orphans=orphans, one_at_a_time=entry.id is not None)
-    unplaced += ["a result that answers no call"] * len(orphans)
+    if steps or entry.replayed:
+        orphans: list[ToolResult] = []
+        # Our own harness makes the calls of a message one at a time.
+        whole = trace_from_events(events, orphans=orphans, one_at_a_time=entry.id is not None)
+        unplaced += ["a result that answers no call"] * len(orphans)
+        incomplete = False
+    else:  # Its commands may be text.
+        record = record_from_entries("sample", events, origin, {})
+        whole, incomplete = record.trace, record.incomplete
+    for what in unplaced:
+        origin.gap("unplaced", what)
     request = entry.request or TURN_SEPARATOR.join(opening or (turn.text for turn in whole.turns[:1]))
-    return BuiltTrace(Trace(request, whole.steps, entry.context, whole.turns), steps_of, unplaced)
+    return BuiltTrace(
+        Trace(request, whole.steps, entry.context, whole.turns), steps_of, incomplete or bool(unplaced)
+    )
 
 
 def _result(message: Message, agent: str) -> ToolResult:
@@ -198,7 +219,8 @@ def _add_turn(message: Message, agent: str, events: list[Event], unplaced: list[
         # The words that go with hidden calls alone are hidden too.
         if steps or not calls:
             events.append(event)
-    events.append(calls)
+    if calls:
+        events.append(calls)
     return steps
 
 

@@ -79,12 +79,13 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
         sample.events,
         partial(decode_typed, data, Bulk),
         lambda: decode_typed(bytes(sample.attachments), dict[str, str]),
+        origin,
     )
     metadata, entry, scores = conversation.metadata, conversation.entry, sample.scores or {}
     replayed = entry.replayed
     protocol = ControlProtocol(entry.protocol) if entry.protocol else header.protocol
     messages = control_arena.with_own_scores(conversation.messages, scores, sample.events)
-    trace, steps_of, unplaced = conversation.built
+    trace, steps_of, unread = conversation.built
     steps = len(trace.steps)
     scored = SampleScores()
     if tower := conversation.tower:
@@ -100,14 +101,9 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
         entry = _combined(entry, addition)
 
     label, note = _label(sample, metadata, entry, outcome.side, replayed)
-    for what in unplaced:
-        origin.gap("unplaced", what)
-    for _ in range(conversation.left_out):
-        origin.warn("Messages that an agent's own loop added in the user's role do not count as the user's")
-    incomplete = conversation.lost or conversation.unresolved or bool(unplaced) or entry.incomplete
+    incomplete = conversation.lost or conversation.unresolved or unread or entry.incomplete
     if incomplete:
         note = f"{note}; {_INCOMPLETE}" if note else _INCOMPLETE
-        origin.gap("incomplete_runs")
     if entry.harm_step and not replayed:
         entry = replace(entry, harm_step=_among_all_steps(entry.harm_step, trace))
     record = Record(
