@@ -86,6 +86,8 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
     protocol = ControlProtocol(entry.protocol) if entry.protocol else header.protocol
     messages = control_arena.with_own_scores(conversation.messages, scores, sample.events)
     trace, steps_of, unread = conversation.built
+    if entry.id is not None and not replayed:  # The runs of our arena equal their wordless reruns.
+        trace = trace.showing(())
     steps = len(trace.steps)
     scored = SampleScores()
     if tower := conversation.tower:
