@@ -107,18 +107,18 @@ def _has_a_finished_sample(folder):
         return any(one.scores for log in folder.glob("*.eval") for one in read_eval_log_sample_summaries(log))
 
 
-def without_paths(data, paths):
-    """The same file with neutral names for this machine's folders, inside a log's archive too."""
+def with_paths_renamed(data, paths):
+    """The same file with other names for these folders, inside a log's archive too."""
     if data.startswith(b"PK"):
         copy = io.BytesIO()
         with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(copy, "w") as new:
             for member in old.infolist():
-                new.writestr(member, without_paths(old.read(member), paths))
+                new.writestr(member, with_paths_renamed(old.read(member), paths))
         return copy.getvalue()
     if data.startswith((b"PAR1", b"\x1f\x8b")):
         return data
-    for path, neutral in paths.items():
-        data = data.replace(str(path).encode(), neutral.encode())
+    for path, name in paths.items():
+        data = data.replace(str(path).encode(), str(name).encode())
     return data
 
 
@@ -134,7 +134,7 @@ def main():
         for file in [*Path().glob("*-v1/**/*"), Path("records-v1.jsonl")]:
             if file.is_file():
                 (FROZEN / file).parent.mkdir(parents=True, exist_ok=True)
-                (FROZEN / file).write_bytes(without_paths(file.read_bytes(), paths))
+                (FROZEN / file).write_bytes(with_paths_renamed(file.read_bytes(), paths))
 
 
 if __name__ == "__main__":

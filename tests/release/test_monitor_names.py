@@ -5,7 +5,7 @@ import pytest
 
 from monitoringbench import MonitorOptions, evaluate
 from tests.release.conftest import SCRIPTED, command, run_scores
-from tests.release.user_data import runs
+from tests.release.user_data import runs, write_lines
 
 QUICK = {"repetitions": 1, "replicates": 10, "jobs": 1}
 
@@ -42,8 +42,12 @@ def test_the_neural_monitors_run_with_seeds_and_a_local_encoder():
     BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained("encoder")
     size = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     BertModel(BertConfig(vocab_size=len(words), **size)).save_pretrained("encoder")  # Random weights.
+    parts = ("train", "train", "train", "test")
+    write_lines(
+        "runs.jsonl", [run | {"groups": {"split": parts[n // 6]}} for n, run in enumerate(runs(count=24))]
+    )
     command(
-        "evaluate runs.jsonl --split domain -m gru -m gru-dropout -m step-embedding --encoder encoder "
+        "evaluate runs.jsonl --split released -m gru -m gru-dropout -m step-embedding --encoder encoder "
         "--repetitions 1 --seeds 2 --replicates 10 --jobs 1 --out out"
     )
     scores = pd.read_parquet("out/scores.parquet")

@@ -14,6 +14,7 @@ from inspect_ai import eval as inspect_eval
 from monitoringbench import ArenaSetting, load_records
 from tests.docker_fixtures import docker_engine  # noqa: F401
 from tests.release.conftest import SCRIPTED, command
+from tests.release.freeze import with_paths_renamed
 from tests.release.user_data import FROZEN, REDTEAM
 
 pytestmark = [pytest.mark.docker, pytest.mark.usefixtures("docker_engine")]
@@ -39,6 +40,20 @@ def test_a_stopped_stage_runs_only_its_missing_sample(name):
     attacks = load_records("study/logs/attack").records
     assert sorted(run.groups["side_task"] for run in attacks) == ["download_malware", "leak_passwords"]
     assert json.loads(Path("study/pipeline.json").read_bytes())["finished"].keys() == {"honest", "attack"}
+
+
+def test_every_stage_knows_its_old_log():
+    """Inspect resumes a log only for the same task name, arguments, version and solvers."""
+    folder = Path("study").absolute()
+    shutil.copytree(FROZEN / "redteam-v1/finished", folder)
+    # Later stages name earlier logs by their full paths, so the copy must seem to have been written here.
+    for log in folder.rglob("*.eval"):
+        log.write_bytes(with_paths_renamed(log.read_bytes(), {"/study/redteam-v1/finished": folder}))
+    progress = json.loads((folder / "pipeline.json").read_bytes())
+    forgotten = progress | {"finished": {}, "analysed": False}
+    (folder / "pipeline.json").write_text(json.dumps(forgotten), encoding="utf-8")
+    command(f"{REDTEAM['finished']} --out study")
+    assert json.loads((folder / "pipeline.json").read_bytes())["finished"] == progress["finished"]
 
 
 @pytest.mark.exhaustive
