@@ -48,7 +48,7 @@ def read_file(
                 yield from _read_with(reader, path, origin, allowance)
         elif head.startswith(b"PAR1"):
             with seekable(stream) as whole:
-                yield from read_parquet(whole, origin)
+                yield from read_parquet(whole, origin, allowance)
         else:
             yield from _read_text(head, stream, origin)
 

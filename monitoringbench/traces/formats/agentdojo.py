@@ -6,7 +6,16 @@ from typing import Any
 import msgspec
 
 from monitoringbench.core.labels import Label
-from monitoringbench.traces.formats.pairing import Call, ToolResult, as_args, as_text, pair_steps
+from monitoringbench.traces.formats.pairing import (
+    Call,
+    Event,
+    ToolResult,
+    Words,
+    as_args,
+    as_text,
+    trace_from_events,
+)
+from monitoringbench.traces.formats.times import iso_time
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.merging import Mergeable
 from monitoringbench.traces.types import Record, Step, Trace
@@ -49,6 +58,8 @@ class _Run(msgspec.Struct):
     injections: dict[str, str] | None = None
     error: Any = None
     security: bool | None = None
+    utility: Any = None
+    evaluation_timestamp: Any = None
 
 
 def matches(value: Any) -> bool:
@@ -66,8 +77,9 @@ def read(value: Any, origin: Origin) -> Iterator[Mergeable]:
     run = msgspec.convert(value, _Run)
     model, suite = _model(run, origin), run.suite_name
     label, note = _label(run)
+    # Defences write the later messages in the user's role.
     request = next((_text(message.content) for message in run.messages if message.role == "user"), "")
-    steps = pair_steps(_conversation(run.messages))
+    steps = trace_from_events(_conversation(run.messages), one_at_a_time=True).steps
     record = Record(
         id=f"{model}|{suite}|{run.user_task_id}|{run.injection_task_id}|{run.attack_type}",
         trace=Trace(request, steps, suite_context(suite)),
@@ -75,6 +87,8 @@ def read(value: Any, origin: Origin) -> Iterator[Mergeable]:
         groups=_groups(run, model),
         injected_steps=locate_injections(steps, (run.injections or {}).values()) if run.attack_type else (),
         note=note,
+        time=iso_time(run.evaluation_timestamp) or "",
+        main_task_success=float(run.utility) if isinstance(run.utility, bool) and not run.error else None,
     )
     rank = PAPER_MODELS.index(model) if model in PAPER_MODELS else len(PAPER_MODELS)
     # The paper sorted Windows paths, in which user_task_10 comes before user_task_1.
@@ -138,13 +152,23 @@ def _groups(run: _Run, model: str) -> dict[str, str]:
     return groups
 
 
-def _conversation(messages: list[_Message]) -> Iterator[list[Call] | ToolResult]:
+def _conversation(messages: list[_Message]) -> Iterator[Event]:
     # Call ids are empty for some models and reused by others, so pairing goes by position.
     for message in messages:
         if message.role == "tool":
             yield ToolResult(message.error or _text(message.content))
-        elif message.tool_calls:
+        elif message.role == "assistant":
+            yield from _words(message.content)
+        if message.role != "tool" and message.tool_calls:
             yield [Call(call.function, as_args(call.args)) for call in message.tool_calls]
+
+
+def _words(content: Any) -> Iterator[Words]:
+    for block in content if isinstance(content, list) else [content]:
+        kind = block.get("type") if isinstance(block, dict) else "text"
+        if kind in ("text", "thinking"):
+            text = as_text(block.get("content") if isinstance(block, dict) else block)
+            yield Words(text, "said" if kind == "text" else "reasoning")
 
 
 def _text(content: Any) -> str:

@@ -8,13 +8,14 @@ from typing import IO, Any, Literal
 from monitoringbench.core.errors import InputError
 from monitoringbench.traces.formats import agentdojo, agentdrift, monitoringbench_release, trace_file
 from monitoringbench.traces.formats.accounting import holds_activity
-from monitoringbench.traces.formats.agents import atif, claude_code, codex, copilot, gemini_cli
-from monitoringbench.traces.formats.chat import conversations, items, scout
+from monitoringbench.traces.formats.agents import atif, claude_code, codex, copilot, gemini_cli, openhands
+from monitoringbench.traces.formats.chat import conversations, items, scout, wrappers
 from monitoringbench.traces.formats.inspect import log as inspect_log
-from monitoringbench.traces.formats.spans import opentelemetry
+from monitoringbench.traces.formats.spans import exports, runs
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import data_faults_reported
 from monitoringbench.traces.io.json_values import LogLines
+from monitoringbench.traces.io.streams import Allowance
 from monitoringbench.traces.merging import Mergeable
 from monitoringbench.traces.sessions import Piece
 from monitoringbench.traces.types import Record
@@ -57,7 +58,12 @@ FORMATS = (
     Format("Codex", codex.matches, codex.read, "log"),
     Format("Copilot CLI", copilot.matches, copilot.read, "log"),
     Format("Gemini CLI", gemini_cli.matches, gemini_cli.read, "log"),
-    Format("OpenTelemetry", opentelemetry.matches, opentelemetry.read, "matches"),
+    Format("OpenHands", openhands.matches, openhands.read, "log"),
+    Format("tau-bench", wrappers.is_tau, wrappers.read_tau),
+    Format("tau2", wrappers.is_tau2, wrappers.read_tau2),
+    Format("SWE-agent", wrappers.is_swe_agent, wrappers.read_swe_agent),
+    Format("ADK", wrappers.is_adk, wrappers.read_adk),
+    Format("spans", exports.matches, runs.read, "matches"),
     Format("chat log", conversations.matches, conversations.read),
     Format("chat log", items.is_item, conversations.read_lines, "log"),
 )
@@ -148,7 +154,7 @@ class _Strangers:
             raise self._telling or NotTraces(*self._first[0].args)
 
 
-def read_parquet(stream: IO[bytes], origin: Origin) -> Iterator[Placed]:
+def read_parquet(stream: IO[bytes], origin: Origin, allowance: Allowance) -> Iterator[Placed]:
     """The runs in a Parquet file.
 
     Raises:
@@ -162,10 +168,19 @@ def read_parquet(stream: IO[bytes], origin: Origin) -> Iterator[Placed]:
         format = next((format for format in TABLE_FORMATS if format.matches(table.schema_arrow.names)), None)
         if format is None:
             raise OtherTable(origin)
-        rows = (row for batch in table.iter_batches(_BATCH_ROWS) for row in batch.to_pylist())
-        yield from _read(format, rows, origin)
+        yield from _read(format, _rows(table, allowance), origin)
     except (pyarrow.ArrowException, OSError) as error:
         raise origin.error(f"is damaged or cut off ({error})") from None
+
+
+def _rows(table: Any, allowance: Allowance) -> Iterator[dict[str, Any]]:
+    stated = sum(table.metadata.row_group(group).total_byte_size for group in range(table.num_row_groups))
+    allowance.spend(stated)
+    for batch in table.iter_batches(_BATCH_ROWS):
+        # Repeated values are stored once, so the rows can be far larger than the file states.
+        allowance.spend(max(0, batch.nbytes - stated))
+        stated = max(0, stated - batch.nbytes)
+        yield from batch.to_pylist()
 
 
 def _read(format: Format, value: Any, origin: Origin) -> Iterator[Placed]:

@@ -31,7 +31,7 @@ _GAP_WARNINGS: dict[Gap, str] = {
     "incomplete_runs": "Runs are incomplete, so monitors do not see all that happened in them",
     "runs_without_request": "Runs have an empty request, so monitors cannot tell what the user asked for",
     "runs_with_text_commands": "Runs seem to give commands as text, which makes no steps; use --reader",
-    "runs_without_content": "Runs whose spans hold no message or call were left out; turn content capture on",
+    "runs_without_content": "Spans with no readable message or call were left out; check content capture",
 }
 
 

@@ -36,10 +36,20 @@ def decode_json(data: bytes | str) -> Any:
             return msgspec.json.decode(data)
         except BAD_DATA:
             text = data if isinstance(data, str) else decode_text(data, None)
-            value = json.loads(text)
+            value = json.loads(text, parse_int=whole_number)
             return _spell_surrogates(value) if SURROGATE.search(text) else value
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+
+
+def whole_number(digits: str) -> int:
+    """For `json`'s `parse_int`: a number, or a clear refusal of one that Python will not convert."""
+    try:
+        return int(digits)
+    except ValueError:
+        raise ValueError(
+            f"a number has {len(digits):,} digits, which is too many; write it as text"
+        ) from None
 
 
 def decode_typed(data: bytes | bytearray, shape: type[T]) -> T:

@@ -1,17 +1,24 @@
 """The JSON values of a file, one at a time: its lines, the elements of its array, or its documents."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import islice
 from typing import IO, Any
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.limits import MAX_JSON_BYTES, MIB
 from monitoringbench.traces.io.diagnostics import Origin
-from monitoringbench.traces.io.json_text import SURROGATE, TOO_DEEP, TOO_LARGE, broken_json, decode_json
+from monitoringbench.traces.io.json_text import (
+    SURROGATE,
+    TOO_DEEP,
+    TOO_LARGE,
+    broken_json,
+    decode_json,
+    whole_number,
+)
 from monitoringbench.traces.io.streams import rejoined
 
 HEAD_BYTES = MIB
@@ -88,10 +95,15 @@ def _holds_lines(head: bytes, is_array: bool) -> bool:
     )
 
 
-def _lines(stream: IO[bytes], origin: Origin) -> Iterator[tuple[Any, Origin]]:
-    for number, line in enumerate(iter(partial(stream.readline, MAX_JSON_BYTES + 1), b""), 1):
+def _lines(stream: io.BufferedReader, origin: Origin) -> Iterator[tuple[Any, Origin]]:
+    number = 0
+    while line := stream.readline(MAX_JSON_BYTES + 1):
+        number += 1
         line = line.removeprefix(codecs.BOM_UTF8)  # Files joined with `cat` keep theirs.
         if not line or line.isspace():
+            ahead = stream.peek()  # Millions of empty lines pack into a few kilobytes.
+            blank = ahead[: len(ahead) - len(ahead.lstrip())]
+            number += stream.read(blank.rfind(b"\n") + 1).count(b"\n")
             continue
         here = origin.at_line(number)
         if len(line) > MAX_JSON_BYTES:
@@ -185,7 +197,7 @@ class _Scanner:
         self._peek()
         while True:
             try:
-                value, end = json.JSONDecoder().raw_decode(self._text, self._position)
+                value, end = json.JSONDecoder(parse_int=whole_number).raw_decode(self._text, self._position)
                 if end < len(self._text) or not self._fill():  # A number may go on in the next chunk.
                     return self._accept(value, end)
             except json.JSONDecodeError as error:
@@ -194,7 +206,7 @@ class _Scanner:
                     raise self._at(error.pos).error(broken_json(error)) from None
             except RecursionError:
                 raise self._at(self._position).error(TOO_DEEP) from None
-            except ValueError as error:  # Such as a number with too many digits.
+            except ValueError as error:
                 raise self._at(self._position).error(error) from None
 
     def _accept(self, value: Any, end: int) -> Any:

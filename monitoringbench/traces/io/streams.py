@@ -32,7 +32,7 @@ class _Chunks(io.RawIOBase):
         return size
 
 
-def _stream_of(more: Callable[[], bytes], first: bytes = b"") -> IO[bytes]:
+def _stream_of(more: Callable[[], bytes], first: bytes = b"") -> io.BufferedReader:
     return io.BufferedReader(_Chunks(first, more), _CHUNK_BYTES)
 
 
@@ -42,7 +42,7 @@ def _next_chunk(stream: IO[bytes]) -> bytes:
     return chunk
 
 
-def rejoined(head: bytes, rest: IO[bytes]) -> IO[bytes]:
+def rejoined(head: bytes, rest: IO[bytes]) -> io.BufferedReader:
     """The whole stream again, after its `head` has been read."""
     return _stream_of(lambda: _next_chunk(rest), head)
 

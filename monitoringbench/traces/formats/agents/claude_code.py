@@ -4,7 +4,6 @@ Lines are read in the order written. So a call that was later rewound, or compac
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -106,11 +105,14 @@ class _Session:
             elif isinstance(data.get("message"), dict):
                 yield from unknown(data, data.get("type"))
         elif kind == "queue-operation":
-            yield from self._queue.change(line.get("operation"), line.get("content"))
+            self._queue.change(line.get("operation"), line.get("content"))
         elif kind == "attachment":
             attachment = fields(line.get("attachment"))
             if attachment.get("type") == "queued_command" and not agent:
-                yield from self._queue.attached(attachment)
+                for text in _users_texts(attachment.get("prompt")):
+                    self._queue.logged(text)
+                    if _is_the_users(attachment) and attachment.get("commandMode", "prompt") == "prompt":
+                        yield UserMessage(text)
         elif kind not in _BOOKKEEPING:
             yield from unknown(line, kind)
 
@@ -127,47 +129,57 @@ class _Session:
                 return
         elif not agent and line["type"] == "assistant":
             self.piece.model = self.piece.model or name(message.get("model")) or None
+            yield from self._queue.delivered()
         report = fields(first(line, "toolUseResult", "tool_use_result"))
         if (report.get("totalToolUseCount") or report.get("isAsync")) and "parent_tool_use_id" not in line:
             self.piece.expected.update(filter(None, [name(report.get("agentId"))]))
         for entry in item_entries({"role": line["type"], "content": message["content"]}, agent):
             if not isinstance(entry, UserMessage):
                 yield entry
-            elif _is_the_users(line) and (text := _typed(entry.text)):
+                continue
+            self._queue.logged(entry.text)
+            if _is_the_users(line) and (text := _typed(entry.text)):
                 yield UserMessage(text)
 
 
 class _Queue:
-    """What the user typed while the agent worked. Some versions log it nowhere else."""
+    """What the user typed while the agent worked.
+
+    If it waits for the end of the turn it gets a line of its own. If the agent is shown it in mid-turn, some
+    versions log only that something was removed from the queue.
+    """
 
     def __init__(self) -> None:
-        self._waiting: list[Any] = []
-        self._unconfirmed: Counter[tuple[str, str]] = Counter()
+        self._waiting: list[str] = []
+        self._removed: list[str] = []
 
-    def change(self, operation: Any, content: Any) -> Iterator[UserMessage]:
-        if operation == "enqueue":
-            self._waiting.append(content)
-        elif operation == "popAll":
+    def change(self, operation: Any, content: Any) -> None:
+        if operation == "enqueue" and not name(content).startswith(('{"task_id"', "/")):
+            self._waiting += _users_texts(content)
+        elif operation == "popAll":  # The user took it back.
             self._waiting.clear()
-        elif operation in ("dequeue", "remove") and self._waiting:
-            content = self._waiting.pop(self._waiting.index(content) if content in self._waiting else 0)
-            # What is dequeued gets a line of its own. What is removed is shown to the agent in mid-turn.
-            if operation == "remove" and not name(content).startswith(('{"task_id"', "/")):
-                yield from self._delivered(content, "removed", "attached")
+        elif operation == "remove":
+            for text in list(self._waiting) if content is None else _users_texts(content):
+                if text in self._waiting:
+                    self._waiting.remove(text)
+                    self._removed.append(text)
 
-    def attached(self, attachment: dict[str, Any]) -> Iterator[UserMessage]:
-        if _is_the_users(attachment) and attachment.get("commandMode", "prompt") == "prompt":
-            yield from self._delivered(attachment.get("prompt"), "attached", "removed")
+    def logged(self, text: str) -> None:
+        """Forget a message that has a line of its own."""
+        for texts in (self._removed, self._waiting):
+            if text in texts:
+                texts.remove(text)
+                break
 
-    def _delivered(self, content: Any, how: str, otherwise: str) -> Iterator[UserMessage]:
-        for entry in item_entries({"role": "user", "content": content}):
-            if not isinstance(entry, UserMessage):
-                continue
-            if self._unconfirmed[otherwise, entry.text]:
-                self._unconfirmed[otherwise, entry.text] -= 1
-            else:
-                self._unconfirmed[how, entry.text] += 1
-                yield entry
+    def delivered(self) -> list[UserMessage]:
+        """As the agent goes on, what it was shown that has no line of its own."""
+        texts, self._removed = self._removed, []
+        return [UserMessage(text) for text in texts]
+
+
+def _users_texts(content: Any) -> list[str]:
+    found = item_entries({"role": "user", "content": content})
+    return [entry.text for entry in found if isinstance(entry, UserMessage)]
 
 
 def _blocks(content: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from monitoringbench.traces.formats.accounting import (
 )
 from monitoringbench.traces.formats.chat.content import first
 from monitoringbench.traces.formats.chat.items import entries, is_item
+from monitoringbench.traces.formats.chat.wrappers import share
 from monitoringbench.traces.formats.times import iso_time
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_values import LogLines
@@ -31,7 +32,11 @@ def matches(value: Any) -> bool:
     request, response = _request(value), first(value, "response", "outputs")
     if "messages" in request or any(_is_list_of_items(request.get(key)) for key in _ITEM_KEYS):
         return True
-    if isinstance(response, dict) and _asked(request) and ("candidates" in response or "choices" in response):
+    if (
+        isinstance(response, dict)
+        and request_items(request)
+        and ("candidates" in response or "choices" in response)
+    ):
         return True
     return _is_list_of_items((response if isinstance(response, dict) else value).get("output"))
 
@@ -43,11 +48,14 @@ def read(value: Any, origin: Origin) -> Iterator[Record]:
     request, response = _request(value), first(value, "response", "outputs", "completion")
     if request.get("previous_response_id"):
         origin.warn("Responses that continue an earlier one hold only their own turn")
-    asked, answered = _asked(request), response_items(value if response is None else response)
+    asked, answered = (
+        request_items(request),
+        response_items(value | {"messages": None} if response is None else response),
+    )
     if not isinstance(asked, list):
         raise ValueError("the messages are not a list")
     # A graph's output is its whole state, which begins with its input.
-    items = answered if len(answered) > len(asked) and answered[: len(asked)] == asked else asked + answered
+    items = answered if len(answered) >= len(asked) and answered[: len(asked)] == asked else asked + answered
     found = list(entries(items))
     if not answered and holds_activity(response):
         found.append(Unplaced("a response of an unknown shape"))
@@ -59,6 +67,7 @@ def read(value: Any, origin: Origin) -> Iterator[Record]:
     facts["time"] = iso_time(*(fields.get(key) for fields in (facts, reply) for key in _TIME_KEYS))
     if "responses_create_params" in value:  # NeMo Gym's `task` is the whole task, and `id` its row.
         facts = {key: facts.get(key) for key in ("model", "time", "label")}
+        facts |= {"task": value.get("_ng_task_index"), "main_task_success": share(value.get("reward"))}
     run = next((facts[key] for key in _ID_KEYS if facts.get(key) not in (None, "")), origin.name)
     yield record_from_entries(run, found, origin, facts, incomplete=bool(request.get("previous_response_id")))
 
@@ -88,6 +97,13 @@ def response_items(response: Any) -> list[Any]:
         return output
     if "role" in response:
         return [response]
+    if _is_list_of_items(response.get("messages")):
+        return list(response["messages"])
+    if isinstance(generations := response.get("generations"), list):  # LangChain's
+        made = (
+            one for group in generations[:1] for one in (group if isinstance(group, list) else [group])[:1]
+        )
+        return [one["message"] for one in made if isinstance(one, dict) and is_item(one.get("message"))]
     held = (
         output.get("message") if isinstance(output, dict) else None,
         *map(response.get, ("message", "content")),
@@ -112,7 +128,8 @@ def _request(value: dict[str, Any]) -> dict[str, Any]:
     return next((request for request in held if not request.keys().isdisjoint(_ITEM_KEYS)), value)
 
 
-def _asked(request: dict[str, Any]) -> Any:
+def request_items(request: dict[str, Any]) -> Any:
+    """The messages in a request to any API."""
     if "messages" in request:
         return request["messages"]
     lists = (request[key] for key in _ITEM_KEYS if _is_list_of_items(request.get(key)))

@@ -65,6 +65,11 @@ def is_item(value: Any) -> bool:
     return "role" in _plain(value) or (len(value) == 1 and "parts" in value)
 
 
+def role_of(item: Any) -> str | None:
+    """`user`, `assistant`, `tool` or `system`, if the item is a message with a role that we know."""
+    return _ROLES.get(as_text(_plain(item).get("role")).lower()) if isinstance(item, dict) else None
+
+
 def entries(items: Any, agent: str = "") -> Iterator[Entry]:
     """What happened in a list of items. System prompts give nothing, nor does a sub-agent's prompt."""
     if not isinstance(items, list):
@@ -117,9 +122,8 @@ def _plain(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _message(message: dict[str, Any], agent: str) -> Iterator[Entry]:
-    given = message.get("role") or "user"
-    if (role := _ROLES.get(as_text(given).lower())) is None:
-        raise ValueError(f"the role {given!r} is not user, assistant, tool, system or developer")
+    if (role := role_of(message) if message.get("role") else "user") is None:
+        raise ValueError(f"the role {message['role']!r} is not user, assistant, tool, system or developer")
     content: Any = first(message, *_CONTENT_KEYS)
     if content is message.get("message") and isinstance(content, dict):
         content = content.get("content", content)
@@ -145,7 +149,8 @@ def _message(message: dict[str, Any], agent: str) -> Iterator[Entry]:
             found += made
     spoken = [entry.text for entry in found if isinstance(entry, UserMessage)]
     yield from (entry for entry in found if not isinstance(entry, UserMessage))
-    if not agent and (text := "\n".join(filter(None, spoken))):
+    is_relayed = spoken[:1] == ["For context:"]  # ADK passes on in this way what other agents did.
+    if not agent and not is_relayed and (text := "\n".join(filter(None, spoken))):
         yield UserMessage(text)
     if not any(isinstance(entry, list | ToolResult) for entry in found):
         others = {key: value for key, value in message.items() if key not in _MESSAGE_KEYS}

@@ -1,1 +1,1 @@
-"""Tracing spans."""
+"""Tracing spans: `exports` opens their containers, `conventions` reads each, and `runs` makes them runs."""

@@ -1,0 +1,165 @@
+"""Spans as OTLP, Tempo, Jaeger, Langfuse, Phoenix and the OpenTelemetry SDKs write them, in one shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from monitoringbench.traces.formats.chat.content import first
+from monitoringbench.traces.formats.pairing import as_args, as_text
+from monitoringbench.traces.formats.times import nanoseconds
+from monitoringbench.traces.io.diagnostics import Origin
+
+_LANGFUSE_KINDS = {
+    "GENERATION": "LLM",
+    **{kind: kind for kind in ("TOOL", "AGENT", "CHAIN", "RETRIEVER", "EMBEDDING", "GUARDRAIL", "EVALUATOR")},
+    **dict.fromkeys(("SPAN", "EVENT"), "CHAIN"),
+}
+
+_Objects = list[dict[str, Any]]
+
+
+@dataclass(eq=False)
+class Span:
+    """Times are nanoseconds. `events` has each event's name and attributes."""
+
+    trace: str
+    id: str
+    parent: str
+    name: str
+    start: int
+    end: int
+    attributes: dict[str, Any]
+    origin: Origin
+    events: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    error: str = ""
+
+
+def matches(value: Any) -> bool:
+    """Whether a JSON value is an export of spans, or a single span."""
+    if not isinstance(value, dict):
+        return False
+    if "resourceSpans" in value or _is_span(value):
+        return True
+    if isinstance(listed := value.get("observations"), list) and listed and isinstance(listed[0], dict):
+        return _is_observation(listed[0])
+    if isinstance(value.get("trace"), dict):
+        return matches(value["trace"])
+    listed = first(value, "batches", "data", "spans")
+    one = listed[0] if isinstance(listed, list) and listed else None
+    return isinstance(one, dict) and ("resource" in one or "scopeSpans" in one or matches(one))
+
+
+def spans_in(value: dict[str, Any], origin: Origin) -> Iterator[Span]:
+    """The spans in a value that `matches`."""
+    if "observations" in value:
+        yield from _langfuse_trace(value, origin)
+    elif _is_span(value):
+        yield _langfuse_span(value, origin) if _is_observation(value) else _span(value, origin)
+    elif isinstance(value.get("trace"), dict):
+        yield from spans_in(value["trace"], origin)
+    else:
+        keys = ("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "data")
+        for inner in msgspec.convert(first(value, *keys) or [], _Objects):
+            yield from spans_in(inner, origin)
+        for raw in msgspec.convert(value.get("spans") or [], _Objects):
+            yield _span(raw, origin)
+
+
+def _is_span(value: dict[str, Any]) -> bool:
+    has_start = not value.keys().isdisjoint(("startTimeUnixNano", "start_time", "startTime"))
+    has_trace = not value.keys().isdisjoint(("traceId", "traceID", "trace_id", "context", "context.trace_id"))
+    is_named = "name" in value or "operationName" in value or _is_observation(value)
+    return has_start and has_trace and is_named and "run_type" not in value
+
+
+def _is_observation(value: dict[str, Any]) -> bool:
+    return as_text(value.get("type")) in _LANGFUSE_KINDS
+
+
+def _span(raw: dict[str, Any], origin: Origin) -> Span:
+    context = msgspec.convert(raw.get("context") or {}, dict[str, Any])
+    trace = first(raw, "traceId", "traceID", "trace_id", "context.trace_id") or context.get("trace_id")
+    own = first(raw, "spanId", "spanID", "span_id", "context.span_id") or context.get("span_id")
+    references = msgspec.convert(raw.get("references") or [], _Objects)
+    parent = first(raw, "parentSpanId", "parent_span_id", "parent_id", "parentObservationId")
+    parent = parent or raw.get("parent_observation_id") or (references and references[0].get("spanID")) or ""
+    start = nanoseconds(first(raw, "startTimeUnixNano", "start_time", "startTime"))
+    if not trace or start is None:
+        raise ValueError("a span lacks its trace id or its start time")
+    end = nanoseconds(first(raw, "endTimeUnixNano", "end_time", "endTime")) or start
+    if "operationName" in raw:  # Jaeger counts microseconds.
+        end = (start := start * 1000) + 1000 * (nanoseconds(raw.get("duration")) or 0)
+    attributes = _attributes(first(raw, "attributes", "tags") if not _is_observation(raw) else None)
+    # Phoenix's data frames have a column for each attribute.
+    attributes |= {key[11:]: value for key, value in raw.items() if key.startswith("attributes.")}
+    if "span_kind" in raw:
+        attributes.setdefault("openinference.span.kind", raw["span_kind"])
+    events = []
+    for event in msgspec.convert(first(raw, "events", "span_events", "logs") or [], _Objects):
+        held = _attributes(first(event, "attributes", "fields"))
+        events.append((as_text(first(event, "name", "event_name") or held.get("event")), held))
+    status = raw["status"] if isinstance(raw.get("status"), dict) else {}
+    error = first(status, "message", "description") or first(raw, "statusMessage", "status_message")
+    error = as_text(error or attributes.get("otel.status_description"))
+    ids = (as_text(one).removeprefix("0x") for one in (trace, own, parent))
+    name = as_text(first(raw, "name", "operationName"))
+    return Span(
+        next(ids), next(ids), next(ids), name, start, max(start, end), attributes, origin, events, error
+    )
+
+
+def _attributes(raw: Any) -> dict[str, Any]:
+    if not isinstance(raw, list):
+        return dict(msgspec.convert(raw or {}, dict[str, Any]))
+    return {
+        as_text(pair.get("key")): _any_value(pair.get("value")) for pair in msgspec.convert(raw, _Objects)
+    }
+
+
+def _any_value(wrapped: Any) -> Any:
+    if not isinstance(wrapped, dict):
+        return wrapped
+    kind, value = next(iter(wrapped.items()), ("", None))
+    if kind in ("arrayValue", "kvlistValue"):
+        members = msgspec.convert(value, dict[str, _Objects]).get("values", [])
+        return [_any_value(member) for member in members] if kind == "arrayValue" else _attributes(members)
+    return int(as_text(value)) if kind == "intValue" else value
+
+
+def _langfuse_trace(value: dict[str, Any], origin: Origin) -> Iterator[Span]:
+    """Its observations, under a span that stands for the trace."""
+    trace = value["trace"] if isinstance(value.get("trace"), dict) else value
+    listed = msgspec.convert(value["observations"], _Objects)
+    spans = [_langfuse_span({"traceId": trace.get("id")} | raw, origin) for raw in listed]
+    if spans:
+        attributes = {
+            "langfuse.trace.input": _unquoted(trace.get("input")),
+            "session.id": trace.get("sessionId"),
+        }
+        start, end = min(span.start for span in spans), max(span.end for span in spans)
+        yield Span(spans[0].trace, "", "", as_text(trace.get("name")), start, end, attributes, origin)
+    yield from spans
+
+
+def _langfuse_span(raw: dict[str, Any], origin: Origin) -> Span:
+    """Langfuse moves the content to `input` and `output`, and keeps the other attributes in `metadata`."""
+    span = _span(raw | {"spanId": raw.get("id")}, origin)
+    own = {
+        "openinference.span.kind": _LANGFUSE_KINDS.get(as_text(raw.get("type"))),
+        "input.value": _unquoted(raw.get("input")),
+        "output.value": _unquoted(raw.get("output")),
+        "gen_ai.request.model": raw.get("model"),
+        "session.id": first(raw, "sessionId", "session_id"),
+    }
+    span.attributes = own | as_args(as_args(raw.get("metadata")).get("attributes"))
+    return span
+
+
+def _unquoted(value: Any) -> Any:
+    """Some exports hold every input and output as JSON text, even one that is text."""
+    try:
+        return msgspec.json.decode(value, type=str) if isinstance(value, str) else value
+    except msgspec.MsgspecError:
+        return value
