@@ -8,7 +8,7 @@ TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_te
 
 _ALWAYS_MEDIA = ("image_url", "input_image", "input_audio", "input_file", "computer_screenshot")
 _MEDIA_TYPES = ("image", "audio", "video", "document", "blob", "file", "media", "image-data", "file-data")
-_PAYLOADS = ("source", "modality", "data", "base64", "image", "file", "mediaType", "mimeType", "mime_type")
+_PAYLOADS = ("source", "modality", "base64", "image", "file", "mediaType", "mimeType", "mime_type")
 # Gemini and Bedrock name a block's kind by its key.
 _MEDIA_KEYS = ("inlineData", "inline_data", "fileData", "file_data", "image", "video", "audio", "document")
 _MEDIA_FIELDS = ("source", "mimeType", "mime_type")
@@ -40,7 +40,8 @@ def content_text(content: Any) -> str:
 def media_kind(block: dict[str, Any]) -> str | None:
     """Such as `image`, if the block is a medium."""
     kind = block.get("type")
-    if kind in _ALWAYS_MEDIA or (kind in _MEDIA_TYPES and first(block, *_PAYLOADS) is not None):
+    payloads = _PAYLOADS if kind in ("file", "document") else (*_PAYLOADS, "data")
+    if kind in _ALWAYS_MEDIA or (kind in _MEDIA_TYPES and first(block, *payloads) is not None):
         return str(kind)
     for key in _MEDIA_KEYS if kind is None else ():
         if isinstance(medium := block.get(key), dict) and first(medium, *_MEDIA_FIELDS) is not None:

@@ -147,9 +147,18 @@ def _tool_activity(span: Span, found: dict[str, Any]) -> Activity:
             if isinstance(message, ToolResult):
                 result, call_id = message.text, call_id or message.id or ""
     elif isinstance(structured, dict | list) and (text := content_text(structured)) != as_text(structured):
-        result = text
+        # An output may only pose as content blocks, to keep its words from a monitor.
+        result = text if all(words in text for words in _phrases(structured)) else result
     name = event[1] if event and not named else name
     return Activity(span, "tool", name, call=Call(name, arguments, call_id), result=result or span.error)
+
+
+def _phrases(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _phrases(inner)
+    elif isinstance(value, str) and " " in value:
+        yield value
 
 
 def _fullest(found: dict[str, Any], side: str, candidates: list[Any]) -> tuple[list[Any], list[Entry]]:
@@ -200,7 +209,7 @@ def _repaired(message: Any) -> Any:
     if not isinstance(message, dict) or "role" not in message:
         return message
     content, parts = message.get("content"), message.get("parts")
-    if isinstance(content, str) and content.startswith('[{"function"'):
+    if isinstance(content, str) and content.startswith('[{"function"') and not message.get("tool_call_id"):
         if role_of(message) != "user" and isinstance(calls := _decoded(content), list):
             return {"role": "assistant", "tool_calls": calls}
     elif isinstance(parts, list) and role_of(message) == "assistant":
