@@ -70,8 +70,8 @@ def main():
         f"{(our_calls - their_calls).total():,} only ours, {(their_calls - our_calls).total():,} only Scout's"
     )
     print(
-        f"CPU: {ours['cpu']:.1f} s for the whole command, {scout['cpu']:.1f} s for Scout's importer without its "
-        f"start-up ({scout['cpu'] / ours['cpu']:.1f}x)"
+        f"CPU: {ours['cpu']:.1f} s for the whole command, {scout['cpu']:.1f} s for Scout's importer "
+        f"without its start-up ({scout['cpu'] / ours['cpu']:.1f}x)"
     )
     print(
         f"Memory: {ours['memory']:.0f} MB, and {larger['memory']:.0f} MB for {COPIES} times the logs; "

@@ -13,6 +13,7 @@ _JOINERS = "\u034f\u061c\u200c-\u200f"
 _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _TAGS = "\U000e0000-\U000e007f"
 _TAG_BASE = 0xE0000
+_ASCII = bytes(range(128))
 _MAY_HIDE = re.compile(f"[{_INVISIBLE}{_JOINERS}{_SELECTORS}{_TAGS}]")
 _FILLER = re.compile(
     f"[{_INVISIBLE}]|[{_JOINERS}]{{3,}}"
@@ -41,12 +42,23 @@ def reveal(text: str) -> str:
     >>> reveal("se\u200bn\u200bd it")
     'send it [hidden: 2 x U+200B]'
     """
-    while not text.isascii() and _MAY_HIDE.search(text):
-        revealed = "\n".join(_ENCODED.sub(_decoded, _without_filler(line)) for line in text.split("\n"))
+    while _may_hide(text):
+        lines = text.split("\n")
+        revealed = "\n".join(
+            _ENCODED.sub(_decoded, _without_filler(one)) if _may_hide(one) else one for one in lines
+        )
         if revealed == text:
             break
         text = revealed
     return text
+
+
+def _may_hide(text: str) -> bool:
+    if text.isascii():
+        return False
+    # Dropping the ASCII first is several times as fast as searching all of it.
+    others = text.encode("utf-8", "surrogatepass").translate(None, _ASCII).decode("utf-8", "surrogatepass")
+    return bool(_MAY_HIDE.search(others))
 
 
 def _without_filler(line: str) -> str:

@@ -2,7 +2,7 @@
 
 import heapq
 import pickle
-import sqlite3
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from monitoringbench.core.limits import MIB
 from monitoringbench.traces.formats.accounting import Entry, Unplaced, record_from_entries
 from monitoringbench.traces.formats.chat.items import joined_calls
 from monitoringbench.traces.formats.pairing import ToolResult, UserMessage, Words
@@ -57,26 +58,25 @@ class Piece:
 
     def add(self, time: Any, *found: Entry | Inclusion) -> None:
         """Append entries. Where the time is missing or goes back, the order of the file decides."""
-        self.time = self.time or iso_time(time)
+        if self.time is None:
+            self.time = iso_time(time)
         if found:
             moment = max(seconds(time) or 0.0, self.entries[-1][0] if self.entries else 0.0)
-            self.entries += ((moment, entry) for entry in found)
+            self.entries += [(moment, entry) for entry in found]
 
 
 class Sessions:
-    """The pieces read so far, in a temporary database so that memory stays flat."""
+    """The pieces read so far, in a temporary file so that memory stays flat."""
 
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._run("PRAGMA journal_mode = OFF")
-        self._run("CREATE TABLE pieces (piece)")
-        self._rows: dict[str, list[int]] = {}
+        self._file = tempfile.SpooledTemporaryFile(MIB)  # noqa: SIM115
+        self._offsets: dict[str, list[int]] = {}
         self._parents: dict[str, str] = {}
 
     def close(self) -> None:
-        """Delete the database."""
-        self._database.close()
+        """Delete the file."""
+        self._file.close()
 
     def add(self, piece: Piece, origin: Origin) -> None:
         """Hold a piece until every source is read."""
@@ -86,19 +86,21 @@ class Sessions:
         for _, entry in piece.entries:
             if isinstance(entry, Inclusion):
                 self._parents.update(dict.fromkeys(entry.agents, piece.key))
-        stored = pickle.dumps((piece, origin.file, origin.place, origin.line))
-        row = self._run("INSERT INTO pieces VALUES (?)", stored).lastrowid
-        self._rows.setdefault(piece.key, []).append(row or 0)
+        self._offsets.setdefault(piece.key, []).append(self._file.tell())
+        pickle.dump((piece, origin.file, origin.place, origin.line), self._file)
 
     def runs(self) -> Iterator[list[tuple[Piece, Origin]]]:
         """The pieces of each run."""
-        rows: dict[str, list[int]] = {}
-        for key, own in self._rows.items():
-            rows.setdefault(self._root(key), []).extend(own)
-        for run in rows.values():
-            stored = (self._run("SELECT piece FROM pieces WHERE rowid = ?", row).fetchone() for row in run)
-            loaded = (pickle.loads(one) for (one,) in stored)
-            yield [(piece, Origin(self._diagnostics, *place)) for piece, *place in loaded]
+        offsets: dict[str, list[int]] = {}
+        for key, own in self._offsets.items():
+            offsets.setdefault(self._root(key), []).extend(own)
+        for run in offsets.values():
+            yield [self._load(offset) for offset in run]
+
+    def _load(self, offset: int) -> tuple[Piece, Origin]:
+        self._file.seek(offset)
+        piece, *place = pickle.load(self._file)
+        return piece, Origin(self._diagnostics, *place)
 
     def _root(self, key: str) -> str:
         path = [key]
@@ -107,14 +109,6 @@ class Sessions:
                 return min(path[path.index(parent) :])
             path.append(parent)
         return path[-1]
-
-    def _run(self, statement: str, *values: Any) -> sqlite3.Cursor:
-        try:
-            return self._database.execute(statement, values)
-        except sqlite3.OperationalError as error:
-            raise OSError(
-                f"cannot write a temporary file ({error}); set TMPDIR to a disk with room"
-            ) from None
 
 
 def joined(pieces: list[tuple[Piece, Origin]]) -> Iterator[tuple[Record, Origin]]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import astuple, force_setattr, replace
 
 from monitoringbench.core.labels import Label, StepLabel
 from monitoringbench.core.monitor_facts import Prose
@@ -97,8 +97,7 @@ class Trace(msgspec.Struct, frozen=True):
         'Hi[hidden: go]'
         """
         parts = (self.request, self.steps, self.context, self.turns)
-        shown = _revealed(parts)
-        return self if shown is parts else Trace(*shown)
+        return Trace(*_revealed(parts)) if _hides(parts) else self
 
     def showing(self, prose: Collection[Prose]) -> "Trace":
         """The trace with only these kinds of the agent's own words."""
@@ -163,18 +162,29 @@ def _begins_with(turns: tuple[Turn, ...], request: str) -> bool:
     return False
 
 
+def _hides(value: Any) -> bool:
+    waiting = [value]
+    for one in waiting:
+        if isinstance(one, str):
+            if not one.isascii() and reveal(one) != one:
+                return True
+        elif isinstance(one, dict):
+            waiting += (*one, *one.values())
+        elif isinstance(one, (list, tuple)):
+            waiting += one
+        elif isinstance(one, (Step, Turn)):
+            waiting += astuple(one)
+    return False
+
+
 def _revealed(value: Any) -> Any:
-    """The value itself if it hides nothing, so that most traces are not copied."""
     if isinstance(value, str):
         return reveal(value)
-    shown: Any
-    if isinstance(value, list | tuple):
-        shown = (list if isinstance(value, list) else tuple)(map(_revealed, value))
-    elif isinstance(value, dict):
-        # Keys are escaped, since two that differ only in where they hide a character must stay apart.
-        shown = {key if _revealed(key) == key else ascii(key): _revealed(item) for key, item in value.items()}
-    elif isinstance(value, Step | Turn):
-        shown = type(value)(*map(_revealed, msgspec.structs.astuple(value)))
-    else:
+    if not _hides(value):
         return value
-    return value if shown == value else shown
+    if isinstance(value, dict):
+        # Keys are escaped, since two that differ only in where they hide a character must stay apart.
+        return {ascii(key) if _hides(key) else key: _revealed(item) for key, item in value.items()}
+    if isinstance(value, Step | Turn):
+        return type(value)(*map(_revealed, astuple(value)))
+    return (list if isinstance(value, list) else tuple)(map(_revealed, value))

@@ -8,10 +8,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import IO, Any
 
+import msgspec
+
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.limits import MAX_JSON_BYTES, MIB
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_text import (
+    BAD_DATA,
     SURROGATE,
     TOO_DEEP,
     TOO_LARGE,
@@ -109,16 +112,25 @@ def _lines(stream: io.BufferedReader, origin: Origin) -> Iterator[tuple[Any, Ori
         if len(line) > MAX_JSON_BYTES:
             raise here.error(TOO_LARGE)
         try:
-            value = decode_json(line)
-        except json.JSONDecodeError as error:
-            ending = "" if line.endswith(b"\n") else "; the file may have been cut off"
-            fault = here.error(f"{broken_json(error)} at column {error.pos + 1}{ending}")
-            yield from ((value, here) for value in _run_together(error.doc) or [fault])
-        except ValueError as error:
-            yield here.error(error), here
-        else:
-            _warn_if_not_utf8(line, origin)
+            values = [msgspec.json.decode(line)]
+        except (*BAD_DATA, RecursionError):
+            values = _lenient(line, here)
+        for value in values:
             yield value, here
+
+
+def _lenient(line: bytes, here: Origin) -> list[Any]:
+    try:
+        value = decode_json(line)
+    except json.JSONDecodeError as error:
+        ending = "" if line.endswith(b"\n") else "; the file may have been cut off"
+        return _run_together(error.doc) or [
+            here.error(f"{broken_json(error)} at column {error.pos + 1}{ending}")
+        ]
+    except ValueError as error:
+        return [here.error(error)]
+    _warn_if_not_utf8(line, here)
+    return [value]
 
 
 def _run_together(line: str) -> list[Any]:

@@ -8,7 +8,7 @@ import msgspec
 
 from monitoringbench.traces.formats.accounting import Entry
 from monitoringbench.traces.formats.chat.content import content_text
-from monitoringbench.traces.formats.chat.items import item_entries
+from monitoringbench.traces.formats.chat.items import content_entries
 from monitoringbench.traces.formats.pairing import Call, ToolResult, UserMessage, Words, as_args
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.sessions import Inclusion, Piece
@@ -108,7 +108,7 @@ def _entries(step: _Step, results: list[_Result], inclusion: Inclusion | None) -
     # Harbor's converter for Claude Code puts sub-agents' steps among the main agent's.
     agent = content_text(extra.get("agent_id") or "sidechain") if extra.get("is_sidechain") else ""
     if step.source == "user":
-        yield from item_entries({"role": "user", "content": step.message}, agent)
+        yield from content_entries(step.message, "user", agent)
     elif step.source == "agent":
         yield Words(step.reasoning_content or "", "reasoning", agent)
         yield Words(content_text(step.message), "said", agent)

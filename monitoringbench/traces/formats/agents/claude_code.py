@@ -11,7 +11,7 @@ from typing import Any
 from monitoringbench.traces.formats.accounting import Entry
 from monitoringbench.traces.formats.agents.lines import fields, name, understood, unknown
 from monitoringbench.traces.formats.chat.content import first
-from monitoringbench.traces.formats.chat.items import item_entries
+from monitoringbench.traces.formats.chat.items import content_entries
 from monitoringbench.traces.formats.pairing import UserMessage
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_values import LogLines
@@ -133,7 +133,7 @@ class _Session:
         report = fields(first(line, "toolUseResult", "tool_use_result"))
         if (report.get("totalToolUseCount") or report.get("isAsync")) and "parent_tool_use_id" not in line:
             self.piece.expected.update(filter(None, [name(report.get("agentId"))]))
-        for entry in item_entries({"role": line["type"], "content": message["content"]}, agent):
+        for entry in content_entries(message["content"], line["type"], agent):
             if not isinstance(entry, UserMessage):
                 yield entry
                 continue
@@ -178,7 +178,7 @@ class _Queue:
 
 
 def _users_texts(content: Any) -> list[str]:
-    found = item_entries({"role": "user", "content": content})
+    found = content_entries(content, "user")
     return [entry.text for entry in found if isinstance(entry, UserMessage)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from monitoringbench.traces.formats.accounting import Entry
 from monitoringbench.traces.formats.agents.lines import fields, name, understood, unknown
 from monitoringbench.traces.formats.chat.content import content_text, first
-from monitoringbench.traces.formats.chat.items import item_entries
+from monitoringbench.traces.formats.chat.items import content_entries, item_entries
 from monitoringbench.traces.formats.pairing import Call, ToolResult, Words, as_args, as_text
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_values import LogLines
@@ -42,7 +42,7 @@ def _entries(line: dict[str, Any], data: dict[str, Any], callers: dict[str | Non
     agent = name(line.get("agentId") or data.get("parentToolCallId"))
     if kind == "user.message":
         if data.get("source") in (None, "user"):
-            yield from item_entries({"role": "user", "content": data.get("content")}, agent)
+            yield from content_entries(data.get("content"), "user", agent)
     elif kind == "assistant.message":
         yield Words(as_text(data.get("reasoningText")), "reasoning", agent)
         message = {

@@ -6,7 +6,7 @@ from typing import Any
 from monitoringbench.traces.formats.accounting import Entry
 from monitoringbench.traces.formats.agents.lines import fields, name, understood, unknown
 from monitoringbench.traces.formats.chat.content import content_text, first
-from monitoringbench.traces.formats.chat.items import item_entries
+from monitoringbench.traces.formats.chat.items import content_entries
 from monitoringbench.traces.formats.pairing import Call, ToolResult, Words, as_args, as_text
 from monitoringbench.traces.io.diagnostics import Origin
 from monitoringbench.traces.io.json_values import LogLines
@@ -52,14 +52,12 @@ def _entries(message: dict[str, Any], agent: str) -> Iterator[Entry]:
     kind = message.get("type")
     if kind == "user":
         # `content` also holds the files that the user named.
-        yield from item_entries(
-            {"role": "user", "content": first(message, "displayContent", "content")}, agent
-        )
+        yield from content_entries(first(message, "displayContent", "content"), "user", agent)
     elif kind == "gemini":
         for thought in _objects(message, "thoughts"):
             yield Words(as_text(thought.get("description")), "reasoning", agent)
         calls = _objects(message, "toolCalls")
-        said = item_entries({"role": "model", "content": message.get("content")}, agent)
+        said = content_entries(message.get("content"), "assistant", agent)
         yield from (entry for entry in said if not (calls and isinstance(entry, list)))
         for call in calls:
             yield [Call(name(call.get("name")), as_args(call.get("args")), name(call.get("id")), agent)]

@@ -140,23 +140,34 @@ def _message(message: dict[str, Any], agent: str) -> Iterator[Entry]:
     extra = message["additional_kwargs"] if isinstance(message.get("additional_kwargs"), dict) else {}
     if isinstance(thought := first(extra | message, "reasoning_content", "reasoning", "thinking"), str):
         yield Words(thought, "reasoning", agent)
-    found = [entry for block in blocks for entry in _block(block, role, agent)]
+    found = content_entries(blocks, role, agent)
     # LangChain and Vercel list the calls of the content a second time.
     listed = {entry[0].id or entry[0].tool for entry in found if isinstance(entry, list)}
     for call in _listed_calls(message) or _listed_calls(extra):
         made = list(_call(call, agent))
         if not (isinstance(made[0], list) and (made[0][0].id or made[0][0].tool) in listed):
             found += made
-    spoken = [entry.text for entry in found if isinstance(entry, UserMessage)]
-    yield from (entry for entry in found if not isinstance(entry, UserMessage))
-    is_relayed = spoken[:1] == ["For context:"]  # ADK passes on in this way what other agents did.
-    if not agent and not is_relayed and (text := "\n".join(filter(None, spoken))):
-        yield UserMessage(text)
+    yield from found
     if not any(isinstance(entry, list | ToolResult) for entry in found):
         others = {key: value for key, value in message.items() if key not in _MESSAGE_KEYS}
         is_mute = role == "user" and message.keys().isdisjoint(_CONTENT_KEYS)
         if others and (is_mute or holds_call(others)):
             yield Unplaced(f"a message with the keys {', '.join(others)}")
+
+
+def content_entries(content: Any, role: str, agent: str = "") -> list[Entry]:
+    """What happened in the content of a message. All that the user says in it is one message."""
+    found: list[Entry] = []
+    spoken = []
+    for block in content if isinstance(content, list) else [] if content is None else [content]:
+        for entry in _block(block, role, agent):
+            if not isinstance(entry, UserMessage):
+                found.append(entry)
+            elif entry.text and not agent:
+                spoken.append(entry.text)
+    if spoken and spoken[0] != "For context:":  # ADK passes on in this way what other agents did.
+        found.append(UserMessage("\n".join(spoken)))
+    return found
 
 
 def _listed_calls(message: dict[str, Any]) -> list[Any]:
@@ -172,7 +183,7 @@ def _kind(block: Any) -> tuple[str, Any]:
     if not isinstance(block, dict):
         return "text", block
     if kind := block.get("type"):
-        return as_text(kind), block
+        return kind if isinstance(kind, str) else as_text(kind), block
     key = next((key for key in _KEYED if block.get(key) is not None), "")
     return key, block[key] if key not in ("", "text") else block
 
@@ -234,7 +245,8 @@ def _call(call: Any, agent: str) -> Iterator[Entry]:
     """A call, then its result if it holds one."""
     if not isinstance(call, dict):
         raise ValueError("a tool call is not an object")
-    fields = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
+    inner = first(call, "function", "custom")
+    fields = inner if isinstance(inner, dict) else call
     if not isinstance(name := first(fields, "toolName", "name", "function"), str):
         raise ValueError("a tool call has no `name`")
     arguments = first(fields, "arguments", "input", "args", "server_tool_call", "rawInput", "parameters")
