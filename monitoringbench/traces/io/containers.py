@@ -31,7 +31,8 @@ _AGENTS_LOGS = {
     ".gemini": ("tmp",),
 }
 _JUNK_FILE = re.compile(
-    r"(licen[sc]e|notice|readme|copying|citation)(\.(md|txt|rst|cff))?|thumbs\.db|desktop\.ini", re.IGNORECASE
+    r"(licen[sc]e|notice|readme|copying|citation)(\.(md|txt|rst|cff))?|thumbs\.db|desktop\.ini|.*\.idx",
+    re.IGNORECASE,
 )
 _DAMAGE: tuple[type[Exception], ...] = (  # type: ignore[assignment]  # zlib-ng types its error as an instance.
     OSError,
