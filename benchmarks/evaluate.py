@@ -1,6 +1,7 @@
 """The three-detector evaluation of AgentDojo P0, beside a plain scikit-learn script.
 
     python benchmarks/evaluate.py [RUNS]
+    python benchmarks/evaluate.py --against CHECKOUT RUNS
 
 RUNS is a folder or archive of AgentDojo's runs; by default the fetched `agentdojo`. Each side runs in a new
 process, with an empty cache, and reads the runs with the same reader.
@@ -9,6 +10,9 @@ The plain side has the same 25 folds. It gives AUROC, average precision at a 2% 
 rate and FPR at r80, each with 2,000 task-resampled replicates, and the AUROC with failed attacks. Our side is
 the whole `evaluate` command, which also fits 50 more models per detector for the FPR threshold, gives every
 other metric and group, and writes the report.
+
+With --against, the other side is another checkout of this project. Both evaluate the three detectors, and
+then two of the example plug-ins, taking turns; each figure is the best of three.
 """
 
 import csv
@@ -24,6 +28,12 @@ from pathlib import Path
 MONITORS = ("behavior", "combined", "tfidf")
 REPLICATES = 2000
 TARGET = 3
+ROOT = Path(__file__).resolve().parents[1]
+WORKLOADS = {
+    "three detectors": MONITORS,
+    "a plain plug-in": [f"{ROOT}/examples/simple_monitor.py@unrequested_arguments"],
+    "a trained plug-in": [f"{ROOT}/examples/trained_monitor.py@RareTransitions"],
+}
 
 
 def plain_script(source):
@@ -86,7 +96,7 @@ def plain_script(source):
     print(json.dumps(found))
 
 
-def timed(command, cache):
+def timed(command, cache, checkout=ROOT):
     """A command's output, wall seconds, and CPU seconds with its workers."""
 
     def cpu():
@@ -94,16 +104,32 @@ def timed(command, cache):
         return usage.ru_utime + usage.ru_stime
 
     wall_before, cpu_before = time.perf_counter(), cpu()
-    environment = os.environ | {"MONITORINGBENCH_CACHE": str(cache)}
+    environment = os.environ | {"MONITORINGBENCH_CACHE": str(cache), "PYTHONPATH": str(checkout)}
     done = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, encoding="utf-8")
     return done.stdout, time.perf_counter() - wall_before, cpu() - cpu_before
+
+
+def evaluation(source, monitors, out):
+    command = [sys.executable, "-P", "-m", "monitoringbench", "evaluate", source, "--population", "p0"]
+    return [*command, *(f"--monitor={name}" for name in monitors), "--out", out]
+
+
+def against(other, source):
+    print(f"{'':20}{'wall s':>8}{'other':>8}{'CPU s':>8}{'other':>8}{'CPU ratio':>11}")
+    for workload, monitors in WORKLOADS.items():
+        times = {ROOT: [], other: []}
+        for checkout in [ROOT, other] * 3:
+            with tempfile.TemporaryDirectory() as folder:
+                command = evaluation(source, monitors, Path(folder, "out"))
+                times[checkout].append(timed(command, Path(folder, "cache"), checkout)[1:])
+        (wall, cpu), (other_wall, other_cpu) = (map(min, zip(*runs, strict=True)) for runs in times.values())
+        print(f"{workload:20}{wall:8.1f}{other_wall:8.1f}{cpu:8.1f}{other_cpu:8.1f}{cpu / other_cpu:11.2f}")
 
 
 def main(source):
     with tempfile.TemporaryDirectory() as folder:
         cache, out = Path(folder, "cache"), Path(folder, "out")
-        command = [sys.executable, "-m", "monitoringbench", "evaluate", source, "--population", "p0"]
-        _, *ours = timed([*command, *(f"--monitor={name}" for name in MONITORS), "--out", out], cache)
+        _, *ours = timed(evaluation(source, MONITORS, out), cache)
         with (out / "metrics.csv").open(encoding="utf-8-sig") as file:
             aurocs = {
                 r["monitor"]: r for r in csv.DictReader(file) if (r["metric"], r["group"]) == ("auroc", "")
@@ -123,6 +149,8 @@ def main(source):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--plain"]:
         plain_script(sys.argv[2])
+    elif sys.argv[1:2] == ["--against"]:
+        against(Path(sys.argv[2]), sys.argv[3])
     elif len(sys.argv) > 1:
         main(sys.argv[1])
     else:

@@ -32,6 +32,8 @@ def to_verdict(answer: object, steps: int) -> Verdict:
         A verdict whose score, if the answer left it out, is the highest step score. An answer that cannot
         be used gives an unscored verdict that says why.
     """
+    if type(answer) is float and math.isfinite(answer):
+        return Verdict(answer)
     try:
         fields = _fields(answer)
         verdict, details = _complete(fields, steps), _details(fields, steps)

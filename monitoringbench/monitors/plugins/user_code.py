@@ -28,11 +28,13 @@ from monitoringbench.traces.types import Trace
 
 _CONCURRENT_CALLS = 32
 
+_Unfinished = Callable[[], Awaitable[None]]
+
 # Synchronous plug-ins need not be thread-safe.
 _one_at_a_time = threading.RLock()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Question:
     """One call of a scoring function.
 
@@ -98,6 +100,8 @@ class UserCode:
 
     def ask(self, questions: Sequence[Question]) -> None:
         """Fill in the answers. Those of async code are awaited together."""
+        if not questions:
+            return
         try:
             with self.surroundings():
                 unfinished = [finish for question in questions if (finish := self._begin(question))]
@@ -108,14 +112,21 @@ class UserCode:
             if label := running_call() or next(unanswered, None):
                 print(printable(f"Interrupted while waiting for {label}"), file=sys.stderr)
             raise
+        self._note_sources()
 
     async def ask_in_loop(self, questions: Sequence[Question]) -> None:
         """As `ask`, on the caller's event loop."""
-        # In a thread, so that slow code does not stall Inspect and may start an event loop of its own.
-        begun = [await asyncio.to_thread(self._begin, question) for question in questions]
-        await _finish_all([finish for finish in begun if finish])
 
-    def _begin(self, question: Question) -> Callable[[], Awaitable[None]] | None:
+        def begin(question: Question) -> _Unfinished | None:
+            with _one_at_a_time, self.surroundings():
+                return self._begin(question)
+
+        # In a thread, so that slow code does not stall Inspect and may start an event loop of its own.
+        begun = [await asyncio.to_thread(begin, question) for question in questions]
+        await _finish_all([finish for finish in begun if finish])
+        self._note_sources()
+
+    def _begin(self, question: Question) -> _Unfinished | None:
         """Answer it, or for async code return the way to."""
         if question.key and (journal := Journal.current()):
             question.answer = journal.recall(question.key)
@@ -125,7 +136,7 @@ class UserCode:
             return lambda: self._finish(question, None)
         trace = private(question.trace())
         try:
-            with _one_at_a_time, WatchedCall(question.label, self._timeout), self.surroundings():
+            with _one_at_a_time, WatchedCall(question.label, self._timeout):
                 answer = question.function(trace)
                 if inspect.isawaitable(answer):
                     return lambda: self._finish(question, answer)
@@ -163,8 +174,8 @@ class UserCode:
 
     def _answered(self, question: Question, answer: Verdict) -> None:
         question.answer = answer
-        self._note_sources()
         if question.key and (journal := Journal.current()):
+            self._note_sources()
             journal.keep(question.key, answer)
 
     def _note_sources(self) -> None:
@@ -180,7 +191,7 @@ class UserCode:
         return Verdict(unscored=f"raised {describe_error(error)}{where}")
 
 
-async def _finish_all(unfinished: Sequence[Callable[[], Awaitable[None]]]) -> None:
+async def _finish_all(unfinished: Sequence[_Unfinished]) -> None:
     await map_concurrently(lambda finish: finish(), unfinished, _CONCURRENT_CALLS)
 
 

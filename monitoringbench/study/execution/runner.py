@@ -1,5 +1,6 @@
 """Runs a study's jobs: from the cache, in this process, or on workers."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -76,7 +77,7 @@ def finished_jobs(
     for name in dict.fromkeys(job.monitor for job in pending):
         monitors[name].prepare([record.trace for record in records])
 
-    with job_progress(len(jobs), len(jobs) - len(pending), execution.progress) as advance:
+    with job_progress(len(jobs), len(jobs) - len(pending), execution.progress) as advance, _records_frozen():
 
         def finish(job: Job, encoded: bytes) -> None:
             outcome = decode_outcome(encoded)
@@ -93,6 +94,16 @@ def finished_jobs(
     yield
     for job in journals:
         cache.forget(job)
+
+
+@contextmanager
+def _records_frozen() -> Iterator[None]:
+    """Or the garbage collector walks them again and again, which doubles the time of a light plug-in."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _check_same_code(monitor: str, loaded: Mapping[str, str], seen: dict[str, str]) -> None:
