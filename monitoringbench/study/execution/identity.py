@@ -48,8 +48,9 @@ def monitor_identity(monitor: Monitor) -> str | None:
     fingerprints = [member.fingerprint() for member in family(monitor)]
     if None in fingerprints or calls_model(monitor):
         return None
+    versions = [member.version for member in family(monitor)]
     try:
-        _StatePickler(state := io.BytesIO()).dump((fingerprints, monitor.version, monitor))
+        _StatePickler(state := io.BytesIO()).dump((fingerprints, versions, monitor))
     except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
         return None
     return hashlib.sha256(state.getbuffer()).hexdigest()
