@@ -46,15 +46,17 @@ class OwnModules:
     def __init__(self, file: Path) -> None:
         self.sources: dict[str, str] = {}
         self._folder = str(file.parent)
-        # The file's own name may be that of the library that it wraps.
-        self._never_contested = {file.stem, "__main__", _PACKAGE}
-        self._contested: set[str] = set()
-        self._searched: set[str] = set()
+        # Its top-level modules so far, and where they wait during another file's turn.
         self._names: set[str] = set()
         self._put_by: dict[str, ModuleType] = {}
+        # Names that the program has a module of too, and where those wait during this file's turn.
+        self._contested: set[str] = set()
         self._hidden: dict[str, ModuleType] = {}
-        self._programs_path: list[str] = []
+        self._never_contested = {file.stem, "__main__", _PACKAGE}  # It may be named after a library it wraps.
+        self._searched: set[str] = set()
+        # During its turn, `sys.path` is these three in order.
         self._path_before: list[str] = []
+        self._programs_path: list[str] = []
         self._path_after: list[str] = []
         self._noted_path: list[str] = []
         _hook_imports()
