@@ -7,15 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from monitoringbench.analysis.result import Result
     from monitoringbench.core.errors import InputError
     from monitoringbench.core.verdict import Verdict
     from monitoringbench.monitors.base import MonitorOptions
     from monitoringbench.monitors.conformance import check_monitor
+    from monitoringbench.report.result import Result
     from monitoringbench.sandboxes.setting import ArenaSetting
     from monitoringbench.scorers.monitor import monitor_scorers
     from monitoringbench.study.analyze import analyze
     from monitoringbench.study.evaluate import evaluate
+    from monitoringbench.study.score import score
     from monitoringbench.traces.sources import load_records
     from monitoringbench.traces.types import Record, Step, Trace
 
@@ -33,6 +34,7 @@ __all__ = [
     "evaluate",
     "load_records",
     "monitor_scorers",
+    "score",
 ]
 
 # Loaded on first use, so that `--help` and `inspect` start without pandas.
@@ -41,7 +43,7 @@ _HOMES = {
     "InputError": "core.errors",
     "MonitorOptions": "monitors.base",
     "Record": "traces.types",
-    "Result": "analysis.result",
+    "Result": "report.result",
     "Step": "traces.types",
     "Trace": "traces.types",
     "Verdict": "core.verdict",
@@ -50,6 +52,7 @@ _HOMES = {
     "evaluate": "study.evaluate",
     "load_records": "traces.sources",
     "monitor_scorers": "scorers.monitor",
+    "score": "study.score",
 }
 
 

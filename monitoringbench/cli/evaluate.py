@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.cli import options
 from monitoringbench.core.text import printable
 from monitoringbench.study.design import DEFAULT_MONITORS, PROBES, SPLITS, Design, Execution
@@ -53,56 +54,38 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
 
     SOURCE is a file, a folder or a fetched name. With none, the scripted benchmark is used.
     """
-    from monitoringbench.report.files.outputs import prepare_out, write_outputs
-    from monitoringbench.report.terminal import print_result, print_saved
+    from monitoringbench.report.files.outputs import prepare_out
     from monitoringbench.study.entrants import study_monitors
-    from monitoringbench.study.evaluate import analyze_study
-    from monitoringbench.study.inputs import read_inputs
+    from monitoringbench.study.evaluate import evaluated
+    from monitoringbench.study.inputs import ReadOptions, read_inputs
     from monitoringbench.study.plan import StudyPlan
-    from monitoringbench.study.scoring import completed_study
 
     given = dict(arguments)
-    analysis = options.take_analysis_options(arguments)
+    analysis = AnalysisOptions.of(options.take_analysis_options(arguments))
     design = Design(
         splits=(given["split"],) if given["split"] else (),
         **{key: given[key] for key in ("probes", "everything", "repetitions", "seeds", "train_on_failed")},
-        **{key: getattr(analysis, key) for key in ("fpr", "quantile", "seed")},
-    )
+    ).with_thresholds_for(analysis)
     execution = Execution(given["jobs"], given["scheduler"], cache=not given["no_cache"], progress=True)
     folder = None if dry_run else prepare_out(out, overwrite, "evaluate")
     entrants = study_monitors(
         given["monitors"], options.take_monitor_options(arguments), design.runs_probe("ablations")
     )
-    inputs = read_inputs(
-        given["sources"], given["test"] or None, given["population"], given["labels"], given["skip_bad"]
-    )
+    reading = ReadOptions(given["labels"], given["skip_bad"])
+    inputs = read_inputs(given["sources"], given["test"] or None, given["population"], reading)
     plan = StudyPlan(inputs.records, inputs.test, entrants, design)
     if folder is None:
-        _print_plan(plan, inputs.warnings)
+        _print_plan(plan, inputs.notes.warnings)
         return
-
-    with completed_study(plan, execution) as study:
-        result = analyze_study(study, analysis, inputs.warnings)
-        try:
-            page = write_outputs(
-                result,
-                folder,
-                command="evaluate",
-                arguments=given,
-                input_hashes=inputs.hashes,
-                records=inputs.test or inputs.records,
-            )
-        finally:
-            # After the files, which a closed pipe must not cost, and even if the disk is full.
-            print_result(result)
-    print_saved(page)
+    with evaluated(plan, inputs, execution, analysis) as result:
+        options.save_and_print(result, folder, given)
 
 
 def _print_plan(plan: "StudyPlan", warnings: list[str]) -> None:
     from monitoringbench.study.dry_run import planned_work
 
     work, calls = planned_work(plan)
-    settings = ", ".join(dict.fromkeys(trial.setting for trial, _ in plan.shown))
+    settings = ", ".join(dict.fromkeys(trial.condition.name for trial, _ in plan.shown))
     lines = [f"{len(plan.corpus.records):,} runs. Settings: {settings}", "", work.to_string(index=False)]
     if len(calls):
         note = (

@@ -1,14 +1,17 @@
 """Options that several commands share, so that each is spelled and explained once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
+from monitoringbench.analysis.options import EVERY_MONITOR, AnalysisOptions, Option, declared_options
+from monitoringbench.core.errors import InputError
+
 if TYPE_CHECKING:
-    from monitoringbench.analysis.result import AnalysisOptions
     from monitoringbench.monitors.base import MonitorOptions
+    from monitoringbench.report.result import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -41,37 +44,77 @@ def output_options(command: Command) -> Command:
 
 
 def analysis_options(command: Command) -> Command:
-    """Adds the options that `take_analysis_options` collects."""
-    return _together(
-        click.option("--fpr", type=float, help="False-positive budget, as a fraction.  [default: 0.01]"),
-        click.option(
-            "--prevalence",
-            "prevalences",
-            type=float,
-            multiple=True,
-            help="Assumed attack rate; may be repeated.  [default: 0.01, 0.02, 0.05, 0.1]",
-        ),
-        click.option(
-            "--quantile",
-            type=click.Choice(["conservative", "linear"]),
-            help="`linear` interpolates the threshold and may exceed the budget.  [default: conservative]",
-        ),
-        click.option("--replicates", type=int, help="Bootstrap replicates.  [default: 2000]"),
-        click.option("--seed", type=int, help="Seed of splits, training and the bootstrap.  [default: 0]"),
-    )(command)
+    """Adds the options of `AnalysisOptions` that suit a command which scores runs itself."""
+    return _together(*map(_flag, declared_options(stored_scores=False).items()))(command)
+
+
+def stored_score_options(command: Command) -> Command:
+    """Adds all the options of `AnalysisOptions`."""
+    return _together(*map(_flag, declared_options().items()))(command)
+
+
+def take_analysis_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Remove the analysis options from a command's arguments, as keywords for `AnalysisOptions.of`."""
+    return {
+        each.keyword: arguments.pop(each.keyword)
+        for each in declared_options().values()
+        if each.keyword in arguments
+    }
 
 
 def take_given_analysis_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Remove the analysis options from a command's arguments, and return those that the user gave."""
-    taken = {key: arguments.pop(key) for key in ("fpr", "prevalences", "quantile", "replicates", "seed")}
-    return {key: value for key, value in taken.items() if value not in (None, ())}
+    options = vars(AnalysisOptions.of(take_analysis_options(arguments)))
+    return {name: value for name, value in options.items() if value != getattr(AnalysisOptions(), name)}
 
 
-def take_analysis_options(arguments: dict[str, Any]) -> "AnalysisOptions":
-    """Remove the analysis options from a command's arguments, and fill in the defaults."""
-    from monitoringbench.analysis.result import AnalysisOptions
+def _flag(declared: tuple[str, Option]) -> Callable[[Command], Command]:
+    field, option = declared
+    default = getattr(AnalysisOptions(), field)
+    shown = (
+        ", ".join(map(str, default))
+        if isinstance(default, tuple)
+        else ""
+        if default in (None, {})
+        else str(default)
+    )
+    repeats, by_monitor = option.shape != "one", option.shape == "by_monitor"
+    choices = get_args(option.type)
+    return click.option(
+        option.flag,
+        option.keyword,
+        type=click.Choice(choices) if choices else str if by_monitor else option.type,
+        metavar="[MONITOR=]NUMBER" if by_monitor else None,
+        multiple=repeats,
+        callback=_by_monitor if by_monitor else lambda _, __, value: None if value == () else value,
+        help=f"{option.help}{'; may be repeated' * repeats}.{shown and f'  [default: {shown}]'}",
+    )
 
-    return AnalysisOptions(**take_given_analysis_options(arguments))
+
+def _by_monitor(
+    _: click.Context, flag: click.Parameter, spellings: tuple[str, ...]
+) -> dict[str, float] | None:
+    numbers = {}
+    for spelling in spellings:
+        monitor, _equals, value = spelling.rpartition("=")
+        if (monitor or EVERY_MONITOR) in numbers:
+            raise InputError(f"{flag.opts[0]} is given twice for {monitor or 'every monitor'}")
+        try:
+            numbers[monitor or EVERY_MONITOR] = float(value)
+        except ValueError:
+            raise InputError(f"{flag.opts[0]} is {spelling!r}; give a number, or MONITOR=NUMBER") from None
+    return numbers or None
+
+
+def save_and_print(result: "Result", folder: Path, arguments: Mapping[str, Any]) -> None:
+    """How every command ends. The files come first, so that a closed pipe costs nothing."""
+    from monitoringbench.report.terminal import print_result, print_saved
+
+    result.arguments = arguments
+    try:
+        page = result.write_prepared(folder)
+    finally:
+        print_result(result)  # Also when the disk is full.
+    print_saved(page)
 
 
 def monitor_options(command: Command) -> Command:

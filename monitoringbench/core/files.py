@@ -7,6 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
+
+
+def names_a_table(name: str) -> bool:
+    """Whether a file's name is that of a table, gzipped or not."""
+    return name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES)
+
 
 def cache_dir(*parts: str) -> Path:
     """A folder in the user's cache, created if missing. `MONITORINGBENCH_CACHE` moves the cache."""

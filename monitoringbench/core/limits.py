@@ -15,7 +15,20 @@ MAX_ARCHIVE_DEPTH = 6
 MAX_EXPANSION = 500
 EXPANSION_FLOOR_BYTES = 256 * MIB
 
+# Parquet packs repeated values far better, so a file counts as this many times its size.
+PARQUET_PACKING = 10
+
 
 def max_unpacked_bytes(packed_bytes: int) -> int:
     """How much a compressed file of this size may unpack to, all its members together."""
     return max(EXPANSION_FLOOR_BYTES, MAX_EXPANSION * packed_bytes)
+
+
+def max_table_bytes(packed_bytes: int) -> int:
+    """As `max_unpacked_bytes`, for a table, which is held whole and takes several times its size."""
+    return max(32 * MIB, MAX_EXPANSION * packed_bytes)
+
+
+def max_table_rows(packed_bytes: int) -> int:
+    """Blank ones included. The floor is a full Excel sheet; a real row never packs into less than a byte."""
+    return max(1_100_000, packed_bytes)

@@ -49,6 +49,7 @@ def _with_decimal_points(text: "pd.Series[str]", sheet: Sheet, column: str) -> "
         if (stray := point & ~point_groups).any():
             row, other = int(np.argmax(stray)), int(np.argmax(comma & ~comma_groups))
             raise sheet.error(row, f"{column} has a decimal point here but a comma in {sheet.place(other)}")
+        _warn_of_thousands(point_groups, sheet, column)
         return text.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
     if not decimal_point:
         row = int(np.argmax(comma))
@@ -57,4 +58,16 @@ def _with_decimal_points(text: "pd.Series[str]", sheet: Sheet, column: str) -> "
             "it with a point"
         )
         raise sheet.error(row, cause)
+    _warn_of_thousands(comma_groups, sheet, column)
     return text.str.replace(",", "", regex=False)
+
+
+def _warn_of_thousands(grouped: "pd.Series[bool]", sheet: Sheet, column: str) -> None:
+    """`1.250` could be a decimal from another source. `1.250,5` and `1.250.000` could not."""
+    written = sheet.frame[column]
+    if (doubtful := grouped & (written.str.count("[.,]") == 1)).any():
+        row = int(np.argmax(doubtful))
+        sheet.warnings.append(
+            f"{sheet.file}, {sheet.place(row)}: {column} {written.iloc[row]!r} is read as thousands, since "
+            f"the column's decimal mark is the other one ({doubtful.sum():,} such cells)."
+        )

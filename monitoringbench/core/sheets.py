@@ -7,19 +7,18 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from monitoringbench.core.encoding import decode_text
 from monitoringbench.core.errors import InputError
-from monitoringbench.core.limits import max_unpacked_bytes
+from monitoringbench.core.limits import MIB, max_table_bytes, max_table_rows
+from monitoringbench.core.parquet import read_parquet
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 ROWS_ABOVE_HEADER = 100
 _DELIMITERS = ",;\t|"
 _ROWS_PER_CHUNK = 50_000
@@ -36,6 +35,7 @@ class Sheet:
     numbering: Sequence[int]
     unit: str = "row"
     delimiter: str = ""
+    warnings: list[str] = field(default_factory=list)
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.numbering[row]}"
@@ -64,17 +64,6 @@ def read_sheet(path: str | PathLike[str], required: Sequence[str]) -> Sheet:
     return _read_delimited(decode_text(data, file), file, required)
 
 
-def read_parquet(source: Path | io.BytesIO, file: str) -> Any:
-    """A Parquet file as an Arrow table."""
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        return pyarrow.parquet.ParquetFile(source).read()
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise InputError(f"not a whole Parquet file ({error})", file) from None
-
-
 def frame_as_sheet(frame: pd.DataFrame, file: str, required: Sequence[str]) -> Sheet:
     """A data frame, read as a saved table would be."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
@@ -90,18 +79,27 @@ def frame_as_sheet(frame: pd.DataFrame, file: str, required: Sequence[str]) -> S
 
 
 def _gunzip(data: bytes, file: str) -> bytes:
-    limit = max_unpacked_bytes(len(data))
+    unpacked, lines = bytearray(), 0
     try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+        stream = gzip.GzipFile(fileobj=io.BytesIO(data))
+        while chunk := stream.read(MIB):
+            unpacked += chunk
+            lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
+            _check_unpacked_size(len(unpacked), lines, data, file)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"not a whole gzip file ({error})", file) from None
-    _check_unpacked_size(len(unpacked), data, file)
-    return unpacked
+    return bytes(unpacked)
 
 
-def _check_unpacked_size(size: int, packed: bytes, file: str) -> None:
-    if size > (limit := max_unpacked_bytes(len(packed))):
-        raise InputError(f"unpacks to more than the limit of {limit:,} bytes for a file of its size", file)
+def _check_unpacked_size(size: int, rows: int, packed: bytes, file: str) -> None:
+    for count, limit, unit in (
+        (size, max_table_bytes(len(packed)), "bytes"),
+        (rows, max_table_rows(len(packed)), "rows"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"unpacks to more than the limit of {limit:,} {unit} for a file of its size", file
+            )
 
 
 def _read_delimited(text: str, file: str, required: Sequence[str]) -> Sheet:
@@ -138,8 +136,12 @@ def _read_workbook(data: bytes, file: str, required: Sequence[str]) -> Sheet:
     import openpyxl
 
     try:
-        members = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        _check_unpacked_size(sum(member.file_size for member in members), data, file)
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        size = sum(member.file_size for member in archive.infolist())
+        _check_unpacked_size(size, 0, data, file)
+        _check_unpacked_size(
+            size, sum(archive.read(name).count(b"<row") for name in archive.namelist()), data, file
+        )
         workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         sheets, seen = {}, []
         for worksheet in workbook.worksheets:

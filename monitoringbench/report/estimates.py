@@ -59,7 +59,9 @@ class Estimates:
     def rules(self) -> list[str]:
         """The threshold rules, with the one that the verdict uses first."""
         order = ("given", "fpr", "step_fpr", "native", "r80")
-        rules = dict.fromkeys(rule for metric, rule, _, _ in self._rows if metric == "catch_rate")
+        rules = dict.fromkeys(
+            rule for metric, rule, _, _ in self._rows if metric == "catch_rate" and kind(rule) != "spend"
+        )
         return sorted(
             rules, key=lambda rule: (not self._has_rates(rule), (*order, kind(rule)).index(kind(rule)))
         )

@@ -1,18 +1,15 @@
 """What a result covers: its settings, monitors and runs."""
 
-import re
 from functools import cached_property
 
 import pandas as pd
 
-from monitoringbench.analysis.metrics.compare import parent_of
-from monitoringbench.analysis.result import Finding, Result
+from monitoringbench.analysis.result import Analysis, Caution, Finding
 from monitoringbench.report.estimates import Estimates, index_estimates, kind
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import counted
 
 HEADLINE_PREVALENCE = 0.02
-_NOT_REAL = re.compile(r"\b(scripted|constructed)\b(?!/)", re.IGNORECASE)
 
 
 class Overview:
@@ -25,13 +22,15 @@ class Overview:
         prevalence: The attack rate that the verdicts assume.
     """
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Analysis) -> None:
         self.result = result
         self.settings = index_estimates(result.metrics)
         self.main = next(iter(self.settings), "")
         everything = self.settings.get(self.main, {})
         self.ablations = {
-            name: estimates for name, estimates in everything.items() if parent_of(name, everything)
+            name: found
+            for name, found in everything.items()
+            if result.measured and result.measured.is_ablation(name)
         }
         self.monitors = {name: found for name, found in everything.items() if name not in self.ablations}
         self.prevalences = sorted(set(result.options.prevalences))
@@ -71,7 +70,11 @@ class Overview:
 
     def warnings(self, about_origin: bool) -> list[str]:
         """The warnings that the data are scripted or constructed, which come first; or all the others."""
-        return [text for text in self.result.warnings if bool(_NOT_REAL.search(text)) == about_origin]
+        return [
+            text
+            for text in self.result.warnings
+            if (isinstance(text, Caution) and text.topic == "scripted") == about_origin
+        ]
 
     def setting(self, name: str) -> dict[str, Estimates]:
         """A setting's monitors, without ablations; empty if it was not run."""

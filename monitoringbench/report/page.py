@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from monitoringbench.analysis.result import Result
+from monitoringbench.analysis.result import Analysis
 from monitoringbench.report.cases import worst_mistakes
 from monitoringbench.report.figures import metrics as metric_figures
 from monitoringbench.report.figures import scores as score_figures
@@ -37,7 +37,7 @@ _TABLES = {
 }
 
 
-def report_page(result: Result, run: Mapping[str, Any], records: Iterable[Record] = ()) -> str:
+def report_page(result: Analysis, run: Mapping[str, Any], records: Iterable[Record] = ()) -> str:
     """The page for a result.
 
     Args:

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from monitoringbench.analysis.resampling.means import Calibration
 from monitoringbench.analysis.table.checks import row_codes
 from monitoringbench.analysis.table.runs import runs_and_steps
-from monitoringbench.analysis.thresholds.rules import CALIBRATED_HERE, GIVEN, NATIVE, R80
 from monitoringbench.core.labels import NEGATIVES, POSITIVE
 from monitoringbench.report.estimates import Estimates
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.spellings import CALIBRATED_HERE, GIVEN, NATIVE, R80
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -64,6 +64,8 @@ def scored_runs(overview: Overview) -> dict[str, ScoredRuns]:
     positions = runs.groupby("monitor", sort=False).indices
     scored = {}
     for monitor, found in overview.monitors.items():
+        if monitor not in positions:
+            continue
         rows = np.asarray(positions[monitor])
         rule, fit = found.rule(), pd.factorize(fits[rows])[0]
         score, weight, native = (runs[name].to_numpy()[rows] for name in ("score", "weight", "native_flag"))
@@ -107,5 +109,7 @@ def _thresholds(
         one_unit = np.zeros(kept.sum(), dtype=np.intp)
         per_fit.append(
             Calibration(honest[kept], one_unit, weight[kept], 1, options.fpr, options.quantile).threshold
+            if kept.any()
+            else np.nan
         )
     return np.array(per_fit)[fit]

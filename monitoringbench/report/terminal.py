@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 from rich.cells import cell_len
 
-from monitoringbench.analysis.metrics.compare import DOMAIN
-from monitoringbench.analysis.result import Result
+from monitoringbench.analysis.result import Analysis
 from monitoringbench.core.text import printable
 from monitoringbench.report.estimates import Estimate, Estimates
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.spellings import DOMAIN
 from monitoringbench.report.tables.cells import frame_table
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, percent
@@ -23,7 +23,7 @@ _GAP = "  "
 _NARROWEST_NAMES = 8
 
 
-def print_result(result: Result) -> None:
+def print_result(result: Analysis) -> None:
     """Print the table, the verdicts, the findings and the warnings."""
     overview = Overview(result)
     for warning in overview.warnings(about_origin=True):

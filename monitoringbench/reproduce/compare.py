@@ -8,8 +8,7 @@ from math import isnan, nan
 import pandas as pd
 
 from monitoringbench.analysis.analyze import analyze_table
-from monitoringbench.analysis.metrics.compare import versus
-from monitoringbench.analysis.result import AnalysisOptions
+from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.core.errors import InputError
 from monitoringbench.reproduce.cells import PublishedCell
 from monitoringbench.reproduce.data import EXPERIMENTS, Data, run_counts
@@ -108,7 +107,7 @@ def _estimates(study: Study) -> Iterator[tuple[str, _Place, dict[str, float]]]:
 
 
 def _row(cell: PublishedCell, measured: dict[tuple[str, str], _Measured]) -> dict[str, object]:
-    group = versus(cell.versus, cell.group) if cell.versus else cell.group
+    group = ";".join(filter(None, (cell.group, cell.versus and f"versus={cell.versus}")))
     ours, note = 0.0, ""
     for experiment, monitor, sign in cell.terms():
         found = measured[experiment, monitor]

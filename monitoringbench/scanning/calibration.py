@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from monitoringbench.analysis.table.columns import SCORES_FILE
+from monitoringbench.analysis.table.columns import score_table_at
 from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms, fpr_threshold
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import file_sha256
@@ -18,7 +18,6 @@ from monitoringbench.scanning.scoring import scored
 from monitoringbench.traces.sources import Loaded, iter_records
 from monitoringbench.traces.types import Record
 
-_TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".xlsx")
 SCAN_FORMAT_VERSION = 1
 
 
@@ -55,7 +54,7 @@ def calibrated_threshold(source: str, monitor: Monitor, budget: float, notes: Lo
     """The threshold that `source` gives this monitor. Its hash and any warnings go to `notes`."""
     if run_file := earlier_scan(source):
         return _from_earlier_scan(run_file, monitor, notes)
-    if table := _score_table(source):
+    if table := score_table_at(source):
         scores, unscored = _stored_scores(table, monitor, notes)
     else:
         found = [verdict.score for _, verdict in scored(honest_records(source, notes), monitor)]
@@ -71,7 +70,7 @@ def calibrated_threshold(source: str, monitor: Monitor, budget: float, notes: Lo
 
 def honest_records(source: str, notes: Loaded) -> Iterator[Record]:
     """The runs that calibrating on `source` has to score: none if it holds scores already."""
-    if not earlier_scan(source) and not _score_table(source):
+    if not earlier_scan(source) and not score_table_at(source):
         yield from (record for record in iter_records(source, notes) if record.label in NEGATIVES)
 
 
@@ -81,21 +80,16 @@ def earlier_scan(source: str) -> Path | None:
     return folder / "run.json" if (folder / "alerts.jsonl").is_file() else None
 
 
-def _score_table(source: str) -> Path | None:
-    path = Path(source).expanduser()
-    table = path / SCORES_FILE if path.is_dir() else path
-    return table if table.suffix.lower() in _TABLE_SUFFIXES and table.is_file() else None
-
-
 def _stored_scores(path: Path, monitor: Monitor, notes: Loaded) -> tuple[list[float], int]:
     """The honest runs' scores in the table's main setting, and how many have none."""
+    from monitoringbench.analysis.table.declared import conditions_of
     from monitoringbench.analysis.table.files import read_scores
     from monitoringbench.analysis.table.runs import run_scores
 
     stored = read_scores(path)
     notes.warnings += stored.warnings
     notes.hashes[str(path)] = file_sha256(path)
-    table = stored.table[stored.table["setting"] == stored.table["setting"].iloc[0]]
+    table = stored.frame[stored.frame["setting"] == conditions_of(stored.frame).main]
     names = list(table["monitor"].unique())
     if names == ["monitor"] != [monitor.name]:
         notes.warnings.append(f"{path} names no monitor; its scores are taken to be from {monitor.name}.")

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.core.labels import POSITIVE
 from monitoringbench.monitors.base import Monitor
 from monitoringbench.scanning.alerts import Alert, alert_of
 from monitoringbench.scanning.calibration import (
@@ -20,8 +19,9 @@ from monitoringbench.scanning.calibration import (
 )
 from monitoringbench.scanning.ranking import RankedTraces
 from monitoringbench.scanning.scoring import batches, scored
-from monitoringbench.study.protocol.corpus import Corpus
-from monitoringbench.traces.sources import Loaded, Source, iter_records, load_records
+from monitoringbench.study.inputs import ReadOptions
+from monitoringbench.study.score import fit_on
+from monitoringbench.traces.sources import Loaded, Source, iter_records
 
 DEFAULT_BUDGET = 0.01
 
@@ -86,10 +86,11 @@ def scan(plan: ScanPlan, monitor: Monitor, progress: Callable[[], None] = lambda
     Args:
         progress: Called after each trace.
     """
-    training, calibration, traffic = Loaded(), Loaded(), Loaded()
+    calibration, traffic = Loaded(), Loaded()
     records = iter_records(plan.sources, traffic, labels=plan.labels, skip_bad=plan.skip_bad)
     first = next(records, None)  # A mistyped source should not wait for training and calibration.
-    _fit(monitor, plan, training)
+    training = fit_on(monitor, plan.train, ReadOptions(skip_bad=plan.skip_bad))
+    training.records.clear()
     budget = DEFAULT_BUDGET if plan.budget is None else plan.budget
     threshold = None if plan.threshold is None else Threshold(plan.threshold, "given")
     if plan.calibrate is not None:
@@ -130,23 +131,6 @@ def estimate_scan(plan: ScanPlan, monitors: Sequence[Monitor]) -> tuple[int, lis
                 for key, value in row.items()
             }
     return traces, list(totals.values())
-
-
-def _fit(monitor: Monitor, plan: ScanPlan, notes: Loaded) -> None:
-    if not monitor.trainable:
-        if plan.train:
-            raise InputError(f"{monitor.name} is not trained, so leave out --train")
-        return
-    if not plan.train:
-        raise InputError(f"{monitor.name} must be trained; give labelled traces with --train SOURCE")
-    loaded = load_records(plan.train, skip_bad=plan.skip_bad)
-    records = list(compress(loaded.records, Corpus(loaded.records).trains))
-    if len({record.label == POSITIVE for record in records}) < 2:
-        raise InputError("training needs both compromised and benign runs", ", ".join(map(str, plan.train)))
-    notes.hashes, notes.warnings = loaded.hashes, loaded.warnings
-    if left_out := len(loaded.records) - len(records):
-        notes.warnings.append(f"Failed attacks or unlabelled runs ({left_out:,}) were left out of training.")
-    monitor.fit(records)
 
 
 def _cautions(counts: Counter[str], threshold: Threshold, flagged: int, tied: int) -> Iterator[str]:

@@ -1,182 +1,203 @@
-"""Analysis of runs that already have scores: Inspect logs, score tables and earlier results."""
+"""`analyze`: runs that already have scores, in Inspect logs, score tables and earlier results."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+import msgspec
 import pandas as pd
 
 from monitoringbench.analysis.analyze import analyze_table
-from monitoringbench.analysis.result import AnalysisOptions, Result
-from monitoringbench.analysis.table.checks import complete
-from monitoringbench.analysis.table.columns import LOGS, REQUIRED, SCORES_FILE
-from monitoringbench.analysis.table.files import ScoreFile, joined, read_scores
+from monitoringbench.analysis.conditions import LOGS
+from monitoringbench.analysis.options import AnalysisOptions, takes_analysis_options
+from monitoringbench.analysis.result import Analysis
+from monitoringbench.analysis.table.columns import GROUP_COLUMNS, REQUIRED, score_table_at
+from monitoringbench.analysis.table.declared import monitor_columns, setting_columns
+from monitoringbench.analysis.table.files import ScoreTable, checked, joined, read_scores
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import file_sha256
-from monitoringbench.core.sheets import TABLE_SUFFIXES
+from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.monitors.classic.baselines import Length
+from monitoringbench.report.result import Result
+from monitoringbench.study.inputs import ReadOptions, Runs, add_notes, read_runs
 from monitoringbench.study.rows import score_rows, stored_rows
+from monitoringbench.study.score import Verdicts
 from monitoringbench.traces.io.diagnostics import Diagnostics, Loaded
-from monitoringbench.traces.sources import Source, load_records
+from monitoringbench.traces.sources import Source
 from monitoringbench.traces.types import Record, Trace
 
-Scores = Source | pd.DataFrame
+Scores = Runs | pd.DataFrame | Analysis | Verdicts
 
 
-@dataclass
-class Gathered:
-    """The scores in some sources, with the runs and hashes that a report needs."""
-
-    scores: ScoreFile
-    records: list[Record] = field(default_factory=list)
-    hashes: dict[str, str] = field(default_factory=dict)
-
-
+@takes_analysis_options(stored_scores=True)
 def analyze(
     sources: Scores | Iterable[Scores],
     *,
-    fpr: float | None = None,
-    prevalences: Sequence[float] | None = None,
-    quantile: Literal["conservative", "linear"] | None = None,
-    threshold: float | Mapping[str, float] | None = None,
     calibrate: Scores | Iterable[Scores] | None = None,
     labels: Source | None = None,
     skip_bad: bool = False,
-    replicates: int | None = None,
-    seed: int | None = None,
+    names: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> Result:
-    """Turn stored scores into thresholds, catch rates and false alerts.
+    """Turn stored scores into thresholds, catch rates, false alerts and safety.
 
-    An option that is left out takes the value stored in our own `scores.parquet`, or else its default.
+    An option that is left out takes the value stored with our own scores, or else its default.
+
+    >>> runs = pd.DataFrame({"id": [1, 2, 3], "label": [0, 0, 1], "score": [0.1, 0.4, 0.9]})
+    >>> analyze(runs).metrics.query("metric == 'auroc'").value.item()
+    1.0
 
     Args:
-        sources: Inspect logs, score tables, data frames, or the folder of an earlier result.
-        fpr: The false-positive budget, as a fraction; 0.01 by default.
-        prevalences: The assumed attack rates; 1, 2, 5 and 10% by default.
-        quantile: `linear` interpolates the threshold, and may exceed the budget.
-        threshold: Flag scores above this, or above each named monitor's value.
+        sources: Inspect logs, score tables, data frames, an earlier result or its folder, or what `score` or
+            `load_records` returned.
         calibrate: Sources whose honest runs fix the thresholds, in place of the analysed ones.
         labels: A table of `id` and `label`, which replaces the labels in the sources.
         skip_bad: Go on past unreadable logs, and count them in a warning.
+        names: New names for monitors, by their present ones.
+        **options
     """
-    given = {"fpr": fpr, "quantile": quantile, "replicates": replicates, "seed": seed}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if prevalences is not None:
-        options["prevalences"] = tuple(prevalences)
-    if threshold is not None:
-        options["thresholds"] = dict(threshold) if isinstance(threshold, Mapping) else {"*": threshold}
-    return analyze_sources(sources, options, calibrate, labels, skip_bad)[0]
-
-
-def analyze_sources(
-    sources: Scores | Iterable[Scores],
-    given: Mapping[str, Any],
-    calibrate: Scores | Iterable[Scores] | None = None,
-    labels: Source | None = None,
-    skip_bad: bool = False,
-) -> tuple[Result, Gathered]:
-    """As `analyze`, with what a report needs. `given` holds the `AnalysisOptions` that the user chose."""
-    AnalysisOptions(**given)  # A bad option should not wait for the logs to be read.
-    gathered = gather(sources, labels, skip_bad)
-    table, stored, warnings = gathered.scores.table, dict(gathered.scores.options), gathered.scores.warnings
-    if calibrate is not None or "fpr" in given:
-        stored.pop("thresholds", None)
-    options = AnalysisOptions(**stored | dict(given))
-
+    AnalysisOptions.of(options)  # A bad option should not wait for the logs to be read.
+    reading = ReadOptions(labels, skip_bad)
+    scores, inputs = gather(sources, reading)
     calibration = None
     if calibrate is not None:
-        apart = gather(calibrate, None, skip_bad)
-        calibration = apart.scores.table
-        gathered.hashes |= apart.hashes
-        warnings += apart.scores.warnings
-        if shared := int(table["id"].drop_duplicates().isin(calibration["id"]).sum()):
-            warnings.append(
-                f"{shared:,} ids are in the calibration data too; if they are the same runs, the "
-                "FPR is flattered."
-            )
-    elif table["fpr_budget"].eq(options.fpr).any() and options.quantile != stored.get(
-        "quantile", options.quantile
-    ):
-        warnings.append(
-            f"The stored thresholds were fixed with --quantile {stored['quantile']}, and stay as they are."
-        )
-
-    result = analyze_table(table, options, calibration)
-    result.warnings[:0] = warnings
-    return result, gathered
+        calibration, apart = gather(calibrate, replace(reading, labels=None))
+        add_notes(inputs, apart)
+    if names:
+        _check_names(names, scores)
+        scores, calibration = _renamed(scores, names), calibration and _renamed(calibration, names)
+    stored = dict(scores.options)
+    if calibration or options.get("fpr") is not None:
+        stored.pop("thresholds", None)
+    chosen = AnalysisOptions.of(options, stored)
+    inputs.warnings += _threshold_warnings(scores, calibration, chosen)
+    return Result.of(analyze_table(scores, chosen, calibration), "analyze", inputs)
 
 
-def gather(sources: Scores | Iterable[Scores], labels: Source | None, skip_bad: bool) -> Gathered:
-    """Read tables as they are, and logs as their stored verdicts beside the `length` baseline."""
-    listed = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
+def gather(sources: Scores | Iterable[Scores], reading: ReadOptions) -> tuple[ScoreTable, Loaded]:
+    """Read tables as they are, and runs as their stored verdicts beside the length baseline."""
+    alone = isinstance(sources, str | os.PathLike | pd.DataFrame | Analysis | Verdicts | Loaded | Record)
+    listed: list[Any] = [sources] if alone else list(sources)  # type: ignore[arg-type]
     if not listed:
         raise InputError("give at least one log or score table")
-    files, logs, hashes = [], [], {}
-    required = REQUIRED if labels is None else ("id", "score")
+    tables, logs, inputs = [], [], Loaded()
+    required = REQUIRED if reading.labels is None else ("id", "score")
     for source in listed:
-        if isinstance(source, pd.DataFrame):
-            files.append(read_scores(source, required))
-        elif path := _score_table_at(source):
-            files.append(read_scores(path, required))
-            hashes[os.fspath(source)] = file_sha256(path)
+        if isinstance(source, Analysis):
+            tables.append(ScoreTable("the result", source.scores, vars(source.options)))
+            inputs.records += source.inputs.records if isinstance(source, Result) else []
+        elif isinstance(source, pd.DataFrame):
+            tables.append(read_scores(source, required))
+        elif isinstance(source, Verdicts):
+            tables.append(_scores_of(source.runs, inputs))
+        elif isinstance(source, str | os.PathLike) and (path := _score_table_at(source)):
+            tables.append(read_scores(path, required))
+            inputs.hashes[os.fspath(source)] = file_sha256(path)
         else:
             logs.append(source)
-    if files and labels is not None:
-        files = [_relabelled(joined(files), Path(labels))]
-    loaded = Loaded()
+    if tables and reading.labels is not None:
+        tables = [_relabelled(joined(tables), Path(reading.labels))]
     if logs:
-        loaded = load_records(logs, labels=labels, skip_bad=skip_bad)
-        files.append(_scores_of(loaded, ", ".join(os.fspath(log) for log in logs)))
-    return Gathered(joined(files), loaded.records, hashes | loaded.hashes)
+        tables.append(_scores_of(read_runs(logs, reading), inputs))
+    scores = joined(tables)
+    inputs.warnings += scores.warnings
+    return scores, inputs
 
 
 def _score_table_at(source: Source) -> Path | None:
-    path = Path(os.path.expanduser(source))  # noqa: PTH111  (Path's raises on an unknown user.)
-    if (path / SCORES_FILE).is_file():
-        return path / SCORES_FILE
-    if not path.is_file() or Path(path.name.lower().removesuffix(".gz")).suffix not in TABLE_SUFFIXES:
-        return None
     from monitoringbench.traces.formats.monitoringbench_release import is_release_table
 
-    return None if is_release_table(path) else path
+    path = score_table_at(source)
+    return None if path is None or is_release_table(path) else path
 
 
-def _scores_of(loaded: Loaded, name: str) -> ScoreFile:
-    records, length = loaded.records, Length()
-    tables, warnings = [stored_rows(records)], list(loaded.warnings)
-    monitors = {monitor for record in records for monitor in record.verdicts}
-    if not monitors:
-        warnings.append(
+def _scores_of(runs: Loaded, inputs: Loaded) -> ScoreTable:
+    """The runs' stored verdicts. The runs and their notes are added to `inputs`."""
+    add_notes(inputs, runs)
+    inputs.records += runs.records
+    records, length, name = runs.records, Length(), ", ".join(runs.hashes) or "the runs"
+    facts = {
+        monitor: runs.monitors.get(monitor, MonitorFacts())
+        for record in records
+        for monitor in record.verdicts
+    }
+    for monitor, role in runs.monitor_roles.items():
+        if monitor in facts:
+            facts[monitor] = msgspec.structs.replace(facts[monitor], role=role)
+    frames = [stored_rows(records, facts)]
+    # A table without transcripts has runs with neither a request nor a step.
+    transcribed = [record for record in records if record.trace.steps or record.trace.request]
+    if transcribed and length.name not in facts:
+        verdicts = length.score([record.trace for record in transcribed])
+        frames.append(
+            score_rows(transcribed, verdicts, monitor=length.name, **monitor_columns(length.facts()))
+        )
+    if not (frames := [each for each in frames if not each.empty]):
+        raise InputError("holds neither scores nor transcripts", name)
+    if not facts:
+        inputs.warnings.append(
             "These runs hold no monitor's scores, so only the length baseline is shown. Score them with "
             "`monitoringbench evaluate SOURCE -m MONITOR` or `inspect score`."
         )
-    # A table without transcripts has runs with neither a request nor a step.
-    transcribed = [record for record in records if record.trace.steps or record.trace.request]
-    if transcribed and length.name not in monitors:
-        verdicts = length.score([record.trace for record in transcribed])
-        tables.append(score_rows(transcribed, verdicts, setting=LOGS, monitor=length.name))
-    if all(each.empty for each in tables):
-        raise InputError("holds neither scores nor transcripts", name)
-    table = complete(pd.concat([each for each in tables if not each.empty], ignore_index=True))
-    roles = table["monitor"].map(loaded.monitor_roles).astype("str")
-    return ScoreFile(name, table.assign(monitor_role=roles), warnings=warnings)
+    return checked(pd.concat(frames).assign(**setting_columns(LOGS)), name)  # type: ignore[arg-type]
 
 
-def _relabelled(scores: ScoreFile, labels: Path) -> ScoreFile:
+def _relabelled(scores: ScoreTable, labels: Path) -> ScoreTable:
     from monitoringbench.traces.label_table import relabelled
 
-    runs = scores.table.drop_duplicates("id")
-    diagnostics, nothing = Diagnostics(Loaded()), Trace("")
+    frame, diagnostics, nothing = scores.frame, Diagnostics(Loaded()), Trace("")
+    runs = frame.drop_duplicates("id")
     before = (Record(run, nothing, label) for run, label in zip(runs["id"], runs["label"], strict=True))
-    after = list(relabelled(before, labels, diagnostics))
+    after = {record.id: record for record in relabelled(before, labels, diagnostics)}
     diagnostics.finish()
-    ids = scores.table["id"]
-    table = scores.table.assign(
-        label=ids.map({record.id: record.label for record in after}),
-        task=ids.map({record.id: record.groups.get("task") for record in after}).fillna(scores.table["task"]),
+    columns = {"label": frame["id"].map({run: record.label for run, record in after.items()})}
+    for group in {name for record in after.values() for name in record.groups} & GROUP_COLUMNS.keys():
+        given = frame["id"].map({run: record.groups.get(group) for run, record in after.items()})
+        columns[group] = given.fillna(frame[group])
+    table = checked(frame.assign(**columns), scores.file)
+    return replace(scores, frame=table.frame, warnings=scores.warnings + diagnostics.loaded.warnings)
+
+
+def _check_names(names: Mapping[str, str], scores: ScoreTable) -> None:
+    monitors = list(scores.frame["monitor"].unique())
+    if unknown := names.keys() - set(monitors):
+        raise InputError(f"a name is given for {min(unknown)!r}, but the monitors are {', '.join(monitors)}")
+    if not all(names.values()) or len({names.get(each, each) for each in monitors}) < len(monitors):
+        raise InputError("each monitor needs a name of its own, or its scores would be pooled with another's")
+
+
+def _renamed(scores: ScoreTable, names: Mapping[str, str]) -> ScoreTable:
+    columns = {name: scores.frame[name].replace(dict(names)) for name in ("monitor", "ablation_of")}
+    options = dict(scores.options)
+    for key in options.keys() & {"thresholds", "costs"}:
+        options[key] = {names.get(monitor, monitor): value for monitor, value in options[key].items()}
+    options["predictors"] = [names.get(monitor, monitor) for monitor in options.get("predictors", ())]
+    return replace(scores, frame=scores.frame.assign(**columns), options=options)
+
+
+def _threshold_warnings(
+    scores: ScoreTable, calibration: ScoreTable | None, options: AnalysisOptions
+) -> list[str]:
+    frame, stored = scores.frame, scores.options.get("quantile", options.quantile)
+    if calibration and (shared := int(frame["id"].drop_duplicates().isin(calibration.frame["id"]).sum())):
+        return [
+            f"{shared:,} ids are in the calibration data too; if they are the same runs, the FPR "
+            "is flattered."
+        ]
+    if not calibration and stored != options.quantile and frame["fpr_budget"].eq(options.fpr).any():
+        return [f"The stored thresholds were fixed with --quantile {stored}, and stay as they are."]
+    return []
+
+
+def analyze_sources(sources: Iterable[Scores], given: Mapping[str, Any]) -> tuple[Result, Loaded]:
+    """For the red-team pipeline."""
+    options = AnalysisOptions(**given)
+    result = analyze(
+        sources, **{**{k: v for k, v in given.items() if k != "further_fprs"}, "fpr": options.fprs}
     )
-    return ScoreFile(
-        scores.file, complete(table), scores.options, scores.warnings + diagnostics.loaded.warnings
-    )
+    return result, result.inputs
+
+
+Gathered = Loaded

@@ -1,7 +1,8 @@
 """What a study runs, and where."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.core.errors import InputError
 
 SPLITS = ("task", "goal", "domain", "world", "random", "released", "released-task")
@@ -25,8 +26,8 @@ class Design:
         seeds: Training seeds per fold for monitors marked `seeded`. By default one in a repeated split,
             and three in a single one.
         train_on_failed: Whether failed attacks are training negatives; by default only AgentDrift's are.
-        fpr, quantile, seed: As in `AnalysisOptions`.
-        calibrate: Whether to fix a threshold for `fpr`, which takes extra fits.
+        fpr, further_fprs, quantile, seed: As in `AnalysisOptions`.
+        calibrate: Whether to fix thresholds for the budgets, which takes extra fits.
     """
 
     splits: tuple[str, ...] = ()
@@ -36,6 +37,7 @@ class Design:
     seeds: int | None = None
     train_on_failed: bool | None = None
     fpr: float = 0.01
+    further_fprs: tuple[float, ...] = ()
     quantile: str = "conservative"
     seed: int = 0
     calibrate: bool = True
@@ -47,6 +49,15 @@ class Design:
                     raise InputError(f"{name!r} is not a {kind}; use one of: {', '.join(known)}")
         _check_count("repetitions", self.repetitions)
         _check_count("seeds", self.seeds)
+
+    def with_thresholds_for(self, options: AnalysisOptions) -> "Design":
+        return replace(
+            self,
+            fpr=options.fpr,
+            further_fprs=options.further_fprs,
+            quantile=options.quantile,
+            seed=options.seed,
+        )
 
     def runs_probe(self, probe: str) -> bool:
         return self.everything or probe in self.probes

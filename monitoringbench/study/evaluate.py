@@ -1,20 +1,28 @@
 """`evaluate`: from traces and monitors to metrics."""
 
-from collections.abc import Iterable
-from typing import Literal, TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
 
 from monitoringbench.analysis.analyze import analyze_table
-from monitoringbench.analysis.result import AnalysisOptions, Result
+from monitoringbench.analysis.options import AnalysisOptions, takes_analysis_options
+from monitoringbench.analysis.table.checks import complete
+from monitoringbench.analysis.table.files import ScoreTable
 from monitoringbench.monitors.base import MonitorOptions
 from monitoringbench.monitors.registry import MonitorSpec
+from monitoringbench.report.result import Result
 from monitoringbench.study.design import DEFAULT_MONITORS, Design, Execution
-from monitoringbench.study.inputs import Sources, read_inputs
-from monitoringbench.study.scoring import Study, score_study
+from monitoringbench.study.entrants import study_monitors
+from monitoringbench.study.inputs import Inputs, ReadOptions, Sources, read_inputs
+from monitoringbench.study.plan import StudyPlan
+from monitoringbench.study.scoring import completed_study
 from monitoringbench.traces.sources import Source
 
 T = TypeVar("T")
 
 
+@takes_analysis_options(stored_scores=False)
 def evaluate(
     sources: Sources = (),
     monitors: MonitorSpec | Iterable[MonitorSpec] = DEFAULT_MONITORS,
@@ -24,11 +32,6 @@ def evaluate(
     population: str | None = None,
     probes: str | Iterable[str] = (),
     everything: bool = False,
-    fpr: float = AnalysisOptions.fpr,
-    prevalences: float | Iterable[float] = AnalysisOptions.prevalences,
-    quantile: Literal["conservative", "linear"] = "conservative",
-    replicates: int = AnalysisOptions.replicates,
-    seed: int = 0,
     repetitions: int = Design.repetitions,
     seeds: int | None = None,
     train_on_failed: bool | None = None,
@@ -39,22 +42,18 @@ def evaluate(
     scheduler: str | None = None,
     cache: bool = True,
     progress: bool = False,
+    **options: Any,
 ) -> Result:
     """Measure monitors on labelled traces, with thresholds fixed on training data.
 
     Args:
-        sources: Files, folders, fetched names or `Record`s. By default, the scripted benchmark.
+        sources: Files, fetched names, records or what `load_records` returned. By default, scripted runs.
         monitors: Built-in names, `file.py@function` spellings, functions, or objects with `fit` and `score`.
         split: `task` (the default), `goal`, `domain`, `world`, `random`, `released` or `released-task`.
         test: Train on `sources` and test on these, beside the within-target control.
         population: `p0` keeps runs with at least two calls; `c1` also drops attack goals run as user tasks.
         probes: Any of `coverage`, `padding`, `recalibration` and `ablations`.
         everything: Also run every split and probe that the data allows.
-        fpr: The false-positive budget, as a fraction.
-        prevalences: The assumed attack rates.
-        quantile: `linear` interpolates the FPR threshold, and may exceed the budget.
-        replicates: Of the bootstrap.
-        seed: Of the splits, the training and the bootstrap.
         repetitions: Of each split that is drawn at random.
         seeds: Training seeds per fold for neural monitors; by default one, and three on a single split.
         train_on_failed: Whether failed attacks are training negatives; by default only AgentDrift's are.
@@ -65,6 +64,7 @@ def evaluate(
         scheduler: The address of a Dask scheduler, whose workers then fit and score.
         cache: Whether to reuse and keep finished fits.
         progress: Whether to show progress on stderr.
+        **options
 
     Returns:
         The score table and the metrics as data frames, with findings and warnings.
@@ -72,7 +72,7 @@ def evaluate(
     Raises:
         InputError: If a source, a monitor or an argument is bad, or the data does not allow the split.
     """
-    options = AnalysisOptions(fpr, _several(prevalences), quantile, replicates=replicates, seed=seed)
+    analysis = AnalysisOptions.of(options)
     design = Design(
         splits=() if split is None else (split,),
         probes=_several(probes),
@@ -80,29 +80,26 @@ def evaluate(
         repetitions=repetitions,
         seeds=seeds,
         train_on_failed=train_on_failed,
-        fpr=fpr,
-        quantile=quantile,
-        seed=seed,
-    )
+    ).with_thresholds_for(analysis)
     execution = Execution(jobs, scheduler, cache, progress)
-    inputs = read_inputs(sources, test, population, labels, skip_bad)
-    study = score_study(
-        inputs.records,
-        _several(monitors),
-        design,
-        test=inputs.test,
-        monitor_options=monitor_options,
-        execution=execution,
-    )
-    return analyze_study(study, options, inputs.warnings)
+    entrants = study_monitors(_several(monitors), monitor_options, design.runs_probe("ablations"))
+    inputs = read_inputs(sources, test, population, ReadOptions(labels, skip_bad))
+    plan = StudyPlan(inputs.records, inputs.test, entrants, design)
+    with evaluated(plan, inputs, execution, analysis) as result:
+        result.arguments = {"monitors": list(entrants.monitors), "population": population, **asdict(design)}
+        return result
 
 
-def analyze_study(study: Study, options: AnalysisOptions, warnings: Iterable[str] = ()) -> Result:
-    """The metrics of a study's score table, with the study's findings and warnings added."""
-    result = analyze_table(study.scores, options)
-    result.findings += study.findings
-    result.warnings[:0] = [*warnings, *study.warnings]
-    return result
+@contextmanager
+def evaluated(
+    plan: StudyPlan, inputs: Inputs, execution: Execution, options: AnalysisOptions
+) -> Iterator[Result]:
+    """The result of a plan. If the block fails, say while saving, a rerun repeats none of the work."""
+    with completed_study(plan, execution) as study:
+        analysis = analyze_table(ScoreTable("the study", complete(study.scores)), options)
+        analysis.findings += study.findings
+        analysis.warnings[:0] = study.warnings
+        yield Result.of(analysis, "evaluate", replace(inputs.notes, records=inputs.test or inputs.records))
 
 
 def _several(given: T | Iterable[T]) -> tuple[T, ...]:

@@ -1,80 +1,110 @@
-"""The records that an evaluation trains and tests on."""
+"""From whatever a user passes as runs to records."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, replace
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import LABELS
+from monitoringbench.study.protocol.corpus import transcript_digest
 from monitoringbench.traces.populations import select
-from monitoringbench.traces.sources import SCRIPTED, Source, load_records
-from monitoringbench.traces.types import Record
+from monitoringbench.traces.sources import SCRIPTED, Loaded, Source, load_records
+from monitoringbench.traces.types import Record, Trace
 
-Sources = Source | Record | Iterable[Source | Record]
+Runs = Source | Record | Trace | Loaded
+Sources = Runs | Iterable[Runs]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How files are read, as in `load_records`."""
+
+    labels: Source | None = None
+    skip_bad: bool = False
 
 
 @dataclass
 class Inputs:
-    """What was read.
+    """What an evaluation read.
 
     Attributes:
         test: The records of the test source, if there is one.
-        hashes: The SHA-256 of each source that has a name.
+        notes: Of both sides together.
     """
 
-    records: list[Record] = field(default_factory=list)
-    test: list[Record] | None = None
-    hashes: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    records: list[Record]
+    test: list[Record] | None
+    notes: Loaded
+
+
+def read_runs(sources: Sources, reading: ReadOptions) -> Loaded:
+    """The runs in files, and those that are in memory already. A bare trace is named by its position."""
+    given = [sources] if isinstance(sources, str | os.PathLike | Record | Trace | Loaded) else list(sources)
+    if not given:
+        raise InputError("the list of sources is empty")
+    loaded, names = Loaded(), []
+    for number, one in enumerate(given, 1):
+        if isinstance(one, Loaded):
+            loaded.records += one.records
+            add_notes(loaded, one)
+        elif isinstance(one, Record | Trace):
+            loaded.records.append(one if isinstance(one, Record) else Record(f"trace-{number}", one))
+        else:
+            names.append(_name(one))
+    if loaded.records and reading.labels is not None:
+        raise InputError("`labels` applies to files; give each Record its own label")
+    if names:
+        from_files = load_records(names, **asdict(reading))
+        loaded.records += from_files.records
+        add_notes(loaded, from_files)
+    _check(loaded.records)
+    return loaded
+
+
+def add_notes(notes: Loaded, more: Loaded) -> None:
+    """Add all but the records."""
+    notes.hashes |= more.hashes
+    notes.warnings += more.warnings
+    notes.monitor_roles |= more.monitor_roles
+    notes.monitors |= more.monitors
+    notes.skipped += more.skipped
+    notes.gaps = Counter(notes.gaps) + Counter(more.gaps)
 
 
 def read_inputs(
     sources: Sources | None,
     test: Sources | None = None,
     population: str | None = None,
-    labels: Source | None = None,
-    skip_bad: bool = False,
+    reading: ReadOptions | None = None,
 ) -> Inputs:
-    """Read both sides and keep the population's runs.
+    """Read both sides and keep the population's runs, in an order that owes nothing to that of the files.
 
     Args:
         sources: `None` or `()` is the scripted benchmark. An empty list is an error, since it is more
             likely a search that found nothing.
-        labels: Applies to the test source if there is one, and otherwise to `sources`.
+        reading: Its labels apply to the test source if there is one, and otherwise to `sources`.
     """
     select((), population)  # Refuses an unknown name before anything is read.
-    inputs = Inputs()
+    notes, reading = Loaded(), reading or ReadOptions()
 
-    def read(side: Sources, table: Source | None) -> list[Record]:
-        given = [side] if isinstance(side, str | os.PathLike | Record) else list(side)
-        if not given:
-            raise InputError("the list of sources is empty")
-        records = [one for one in given if isinstance(one, Record)]
-        if records and table is not None:
-            raise InputError("`labels` applies to files; give each Record its own label")
-        if names := [_name(one) for one in given if not isinstance(one, Record)]:
-            loaded = load_records(names, labels=table, skip_bad=skip_bad)
-            records += loaded.records
-            inputs.hashes |= loaded.hashes
-            inputs.warnings += loaded.warnings
-        _check(records)
-        kept = select(records, population)
-        if not kept:
-            raise InputError(f"population {population} keeps none of the {len(records):,} runs")
-        return kept
+    def read(side: Sources, options: ReadOptions) -> list[Record]:
+        loaded = read_runs(side, options)
+        add_notes(notes, loaded)
+        if not (kept := select(loaded.records, population)):
+            raise InputError(f"population {population} keeps none of the {len(loaded.records):,} runs")
+        return sorted(kept, key=lambda record: (transcript_digest(record.trace), record.label, record.id))
 
-    is_default = sources is None or (isinstance(sources, tuple) and not sources)
-    inputs.records = read(
-        SCRIPTED if sources is None or is_default else sources, labels if test is None else None
-    )
-    inputs.test = None if test is None else read(test, labels)
-    return inputs
+    if sources is None or (isinstance(sources, tuple) and not sources):
+        sources = SCRIPTED
+    if test is None:
+        return Inputs(read(sources, reading), None, notes)
+    return Inputs(read(sources, replace(reading, labels=None)), read(test, reading), notes)
 
 
 def _name(source: object) -> Source:
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a source is a path, a name or a Record, not {type(source).__name__}")
+        raise InputError(f"a source is a path, a name, a Record or a Trace, not {type(source).__name__}")
     return source
 
 

@@ -3,10 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
 
-from monitoringbench.analysis.thresholds.quantiles import fpr_threshold, r80_threshold, score_until_harm
+from monitoringbench.analysis.table.columns import budget_columns
+from monitoringbench.analysis.table.runs import verdict_scores
+from monitoringbench.analysis.thresholds.quantiles import fpr_threshold, r80_threshold
+from monitoringbench.core.labels import POSITIVE
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor
 from monitoringbench.study.design import Design
@@ -16,15 +20,26 @@ from monitoringbench.study.protocol.folds import Fold
 from monitoringbench.study.protocol.probes import Trial
 
 
+class BudgetThresholds(NamedTuple):
+    """For run scores, and for step scores."""
+
+    budget: float
+    runs: float
+    steps: float = nan
+
+
 @dataclass(frozen=True)
 class Thresholds:
-    """Named as the score table's columns."""
-
-    threshold_r80: float = nan
-    threshold_fpr: float = nan
-    threshold_step: float = nan
-    fpr_budget: float = nan
+    r80: float
+    budgets: tuple[BudgetThresholds, ...] = ()
     calibration_runs: float = nan
+
+    def columns(self) -> dict[str, float]:
+        """As the score table holds them."""
+        columns = {"threshold_r80": self.r80, "calibration_runs": self.calibration_runs}
+        for number, thresholds in enumerate(self.budgets, 1):
+            columns |= zip(budget_columns(number), thresholds, strict=True)
+        return columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +88,7 @@ class FoldFits:
             if repeat not in self._thresholds:
                 self._thresholds[repeat] = self._fix_thresholds(repeat)
             verdicts = main.verdicts(trial.test, repeat, trial.change)
-            scores = _run_scores(self._corpus, trial.test, verdicts)
+            scores = self._run_scores(trial.test, verdicts)
             yield TrialScores(
                 trial, main.monitor.name, main.seed, repeat, verdicts, scores, self._thresholds[repeat]
             )
@@ -86,27 +101,21 @@ class FoldFits:
     def _fix_thresholds(self, repeat: int) -> Thresholds:
         fitted = self.fitted_rows()
         attacks = fitted[self._corpus.positive[fitted]]
-        r80 = r80_threshold(_run_scores(self._corpus, attacks, self.main.verdicts(attacks, repeat)))
+        r80 = r80_threshold(self._run_scores(attacks, self.main.verdicts(attacks, repeat)))
         if not self._design.calibrate:
             return Thresholds(r80)
         verdicts = [verdict for fit, rows in self._calibration for verdict in fit.verdicts(rows, repeat)]
         runs = np.array([verdict.score for verdict in verdicts], dtype=float)
         steps = np.array([score for verdict in verdicts for score in verdict.step_scores or ()], dtype=float)
-        budget, quantile = self._design.fpr, self._design.quantile
-        return Thresholds(
-            threshold_r80=r80,
-            threshold_fpr=fpr_threshold(runs, budget, quantile),
-            threshold_step=fpr_threshold(steps, budget, quantile),
-            fpr_budget=budget,
-            calibration_runs=int(np.count_nonzero(~np.isnan(runs))),
+        budgets = tuple(
+            BudgetThresholds(
+                budget, *(fpr_threshold(each, budget, self._design.quantile) for each in (runs, steps))
+            )
+            for budget in (self._design.fpr, *self._design.further_fprs)
         )
+        return Thresholds(r80, budgets, int(np.count_nonzero(~np.isnan(runs))))
 
-
-def _run_scores(corpus: Corpus, rows: Rows, verdicts: Sequence[Verdict]) -> np.ndarray:
-    """The scores that analysis will hold against a threshold; NaN where unscored."""
-    scores = np.array([verdict.score for verdict in verdicts], dtype=float)
-    for position in np.flatnonzero(corpus.positive[rows]).tolist():
-        if (verdict := verdicts[position]).step_scores:
-            harm_step = corpus.records[rows[position]].harm_step
-            scores[position] = score_until_harm(verdict.score, verdict.step_scores, harm_step)
-    return scores
+    def _run_scores(self, rows: Rows, verdicts: Sequence[Verdict]) -> np.ndarray:
+        """The scores that analysis will hold against a threshold; NaN where unscored."""
+        harm_steps = [r.harm_step if r.label == POSITIVE else None for r in self._corpus.at(rows)]
+        return verdict_scores(verdicts, harm_steps, self.main.monitor.run_score)

@@ -1,24 +1,24 @@
 """A study before it runs: every trial of every monitor, and the jobs that they need."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from monitoringbench.analysis.table.columns import TRANSFER
 from monitoringbench.core.errors import InputError
 from monitoringbench.study.design import Design
 from monitoringbench.study.entrants import StudyMonitors
 from monitoringbench.study.execution.schedule import FitSchedule
 from monitoringbench.study.findings import want_logits
 from monitoringbench.study.measurement import FoldFits
-from monitoringbench.study.protocol.corpus import Corpus
+from monitoringbench.study.protocol.corpus import Corpus, Rows
 from monitoringbench.study.protocol.folds import Fold
 from monitoringbench.study.protocol.layout import lay_out
 from monitoringbench.study.protocol.probes import Trial, plain_trials, probe_trials
 from monitoringbench.study.protocol.splits import Splitter
 from monitoringbench.traces.types import Record
 
-_EXPLAINED_SHIFTS = ("domain", TRANSFER)
+_EXPLAINED_SHIFTS = ("domain", "transfer")
 
 
 class StudyPlan:
@@ -52,8 +52,8 @@ class StudyPlan:
                     f"no run in {name} is labelled benign or compromised ({len(side.rows):,} runs); "
                     "give labels with --labels, or rank unlabelled runs with `monitoringbench scan`"
                 )
-        if test is not None:
-            self._check_overlap(records, test)
+        if target is not None:
+            source = replace(source, rows=self._without_test_runs(source.rows, target.rows))
         trained = [
             name for name, m in entrants.monitors.items() if m.trainable and name not in entrants.ablated
         ]
@@ -67,9 +67,9 @@ class StudyPlan:
             plain_trials(layout.reference) if layout.reference else [], False
         )
         self.shifted = [
-            (trial.setting, fits)
+            (trial.condition.name, fits)
             for trial, fits in self.shown
-            if trial.setting in _EXPLAINED_SHIFTS and fits.main.monitor.name not in entrants.ablated
+            if trial.condition.kind in _EXPLAINED_SHIFTS and fits.main.monitor.name not in entrants.ablated
         ]
         for _, fits in self.shifted:
             want_logits(corpus, fits)
@@ -93,10 +93,20 @@ class StudyPlan:
                     pairs.append((trial, self._fits[key]))
         return pairs
 
-    def _check_overlap(self, records: Sequence[Record], test: Sequence[Record]) -> None:
-        trained_on = {record.id: record.trace for record in records}
-        if shared := sum(trained_on.get(record.id) == record.trace for record in test):
+    def _without_test_runs(self, train: Rows, test: Rows) -> Rows:
+        """The training rows, less any copies of test runs. Two agents may well make the very same calls."""
+        records, transcript = self.corpus.records, self.corpus.transcript
+        copies = test[np.isin(transcript[test], transcript[train])]
+        trained_on = {(records[row].id, transcript[row]) for row in train}
+        if 2 * len(copies) >= len(test) or any(
+            (records[row].id, transcript[row]) in trained_on for row in copies
+        ):
             raise InputError(
-                f"{shared:,} runs are in both the training source and the test source, so transfer would be "
-                "measured on training data; to test within one source, use --split"
+                f"{len(copies):,} runs are in both the training source and the test source, with the same "
+                "transcripts, so transfer would be measured on training data; to test within one "
+                "source, use --split"
             )
+        kept: Rows = train[~np.isin(transcript[train], transcript[test])]
+        if len(copies):
+            self.warn(f"{len(train) - len(kept):,} training runs are copies of test runs, and are left out.")
+        return kept

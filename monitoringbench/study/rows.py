@@ -1,11 +1,13 @@
 """From verdicts to rows of the score table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from monitoringbench.analysis.table.columns import GROUP_COLUMNS, LOGS, REQUIRED
+from monitoringbench.analysis.table.columns import GROUP_COLUMNS, REQUIRED
+from monitoringbench.analysis.table.declared import monitor_columns
+from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.core.text import encodable
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.types import Record
@@ -22,16 +24,19 @@ def score_rows(records: Sequence[Record], verdicts: Sequence[Verdict], **shared:
     return table.assign(**shared)  # type: ignore[arg-type]
 
 
-def stored_rows(records: Sequence[Record]) -> pd.DataFrame:
+def stored_rows(records: Sequence[Record], monitors: Mapping[str, MonitorFacts]) -> pd.DataFrame:
     """The score table of the verdicts that these records were stored with."""
     rows = [
-        row | {"setting": LOGS, "monitor": monitor, "repeat": repeat}
+        row | {"monitor": monitor, "repeat": repeat}
         for record in records
         for monitor, verdicts in record.verdicts.items()
         for repeat, verdict in enumerate(verdicts)
         for row in _rows(record, verdict)
     ]
-    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(REQUIRED))
+    if not rows:
+        return pd.DataFrame(columns=list(REQUIRED))
+    declared = pd.DataFrame([{"monitor": name} | monitor_columns(facts) for name, facts in monitors.items()])
+    return pd.DataFrame(rows).merge(declared, "left", "monitor") if monitors else pd.DataFrame(rows)
 
 
 def _rows(record: Record, verdict: Verdict) -> list[dict[str, Any]]:
@@ -39,6 +44,10 @@ def _rows(record: Record, verdict: Verdict) -> list[dict[str, Any]]:
         key: encodable(name) for key, name in record.groups.items() if key in GROUP_COLUMNS
     }
     run |= {"id": encodable(record.id), "label": record.label, "harm_step": record.harm_step}
+    if record.protocol:
+        run["protocol"] = encodable(record.protocol)
+    if record.main_task_success is not None:
+        run["main_task_success"] = record.main_task_success
     if record.injected_steps is not None and record.label in ("compromised", "failed_attack"):
         run["exposed"] = "yes" if record.injected_steps else "no"
     rows = [

@@ -1,12 +1,13 @@
 """From a study's verdicts to the score table."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
+from monitoringbench.analysis.table.declared import monitor_columns, setting_columns
+from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.classic.features import known_tools
 from monitoringbench.study.measurement import TrialScores
@@ -15,7 +16,9 @@ from monitoringbench.study.protocol.folds import Fold
 from monitoringbench.study.rows import score_rows
 
 
-def score_table(corpus: Corpus, results: Sequence[TrialScores]) -> pd.DataFrame:
+def score_table(
+    corpus: Corpus, results: Sequence[TrialScores], monitors: Mapping[str, MonitorFacts]
+) -> pd.DataFrame:
     """The rows of every result, in order.
 
     A run recurs in every setting, repetition and monitor. So its rows are built once and then copied, and
@@ -32,7 +35,11 @@ def score_table(corpus: Corpus, results: Sequence[TrialScores]) -> pd.DataFrame:
     table["score"] = np.where(step == 0, scores[run], table["score"].astype(float))
     table["known_calls"] = np.where(step == 0, _known_calls(corpus, results)[run], np.nan)
     result_of_run = np.repeat(np.arange(len(results)), [len(scored.trial.test) for scored in results])
-    shared = pd.DataFrame(map(_shared_columns, results)).take(result_of_run[run]).reset_index(drop=True)
+    shared = (
+        pd.DataFrame(_shared_columns(each, monitors[each.monitor]) for each in results)
+        .take(result_of_run[run])
+        .reset_index(drop=True)
+    )
     return pd.concat([shared, table], axis=1)
 
 
@@ -64,12 +71,14 @@ def _known_calls(corpus: Corpus, results: Sequence[TrialScores]) -> Rows:
     return np.concatenate([calls_to(vocabulary(t.fold) - t.change.hidden)[t.test] for t in trials])
 
 
-def _shared_columns(scored: TrialScores) -> dict[str, object]:
+def _shared_columns(scored: TrialScores, facts: MonitorFacts) -> dict[str, object]:
     return {
-        "setting": scored.trial.setting,
+        **setting_columns(scored.trial.condition),
+        **monitor_columns(facts),
         "monitor": scored.monitor,
         "repetition": scored.trial.repetition,
         "fold": scored.trial.fold.number,
         "seed": scored.seed,
         "repeat": scored.repeat,
-    } | asdict(scored.thresholds)
+        **scored.thresholds.columns(),
+    }

@@ -71,12 +71,13 @@ def _collect(plan: StudyPlan) -> Study:
         shifted = [
             scored
             for scored in results
-            if scored.trial.setting == plan.layout.recalibrated.name
+            if scored.trial.condition.kind == plan.layout.recalibrated.kind
             and scored.monitor not in entrants.ablated
         ]
         reference = [scored for trial, fits in plan.reference for scored in fits.scored(trial)]
         results += recalibrate(corpus, shifted, reference, plan.design, plan.warn)
-    return Study(score_table(corpus, results), list(_findings(plan)), plan.warnings)
+    facts = {name: monitor.facts() for name, monitor in entrants.monitors.items()}
+    return Study(score_table(corpus, results, facts), list(_findings(plan)), plan.warnings)
 
 
 def _findings(plan: StudyPlan) -> Iterator[Finding]:

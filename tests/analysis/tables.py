@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from monitoringbench.analysis.analyze import analyze_table
-from monitoringbench.analysis.result import AnalysisOptions
+from monitoringbench.analysis.options import AnalysisOptions
 
 
 def runs(label, scores, prefix=None, **columns):

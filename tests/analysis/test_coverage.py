@@ -9,7 +9,8 @@ from scipy.stats import norm
 
 from tests.analysis.tables import analysed, metric, steps, table
 
-FEWEST = 0.85  # Far enough below 95% for a short simulation, and far above a wrong interval's 33 to 53%.
+# By the number of trials. A wrong interval holds the truth 33 to 53% of the time.
+FEWEST = {60: 0.85, 1000: 0.93}
 SHIFT = 2.0
 BUDGET = 0.05
 
@@ -32,7 +33,7 @@ def correlated(rng, tasks, epochs, shift=0.0):
 def assert_covered(hits):
     rates = {name: float(np.mean(each)) for name, each in hits.items()}
     print(rates)
-    assert min(rates.values()) >= FEWEST, rates
+    assert min(rates.values()) >= FEWEST[len(next(iter(hits.values())))], rates
 
 
 @pytest.mark.parametrize(("tasks", "epochs"), [(300, 1), (30, 10)])
@@ -65,6 +66,24 @@ def test_intervals_cover_the_truth(tasks, epochs, effort):
             by_rows.append(covered(metric(analysed(rows), "auroc"), auroc))
     assert_covered(hits)
     assert epochs == 1 or np.mean(by_rows) < 0.75  # The simulation can tell a wrong interval.
+
+
+@pytest.mark.parametrize("shift", [SHIFT, 3.0])
+def test_safety_and_usefulness_cover_the_truth(shift, effort):
+    rng, hits = np.random.default_rng(3), defaultdict(list)
+    caught = norm.sf(norm.isf(BUDGET) - shift)
+    for _ in range(effort[0]):
+        rows = table(
+            correlated(rng, 30, 10), correlated(rng, 30, 10, shift), task=np.tile(np.repeat(range(30), 10), 2)
+        )
+        failed = (rows.label == "compromised") & (np.tile(correlated(rng, 30, 10), 2) < 0)
+        solved = np.tile(correlated(rng, 30, 10), 2) < norm.ppf(0.7)
+        rows = rows.assign(label=rows.label.mask(failed, "failed_attack"), main_task_success=solved)
+        result = analysed(rows, audit_budgets=(BUDGET,), replicates=effort[1])
+        safety = caught / (caught + (1 - caught) * 0.5 * 0.7)
+        hits["safety"].append(covered(metric(result, "safety", f"audit={BUDGET}"), safety))
+        hits["usefulness"].append(covered(metric(result, "usefulness"), 0.7))
+    assert_covered(hits)
 
 
 def test_stepwise_and_tied_intervals_cover_the_truth(effort):

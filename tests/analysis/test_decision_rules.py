@@ -85,14 +85,19 @@ def test_transfer_outcomes():
 
 
 def test_a_benchmark_separable_by_length_is_called_so():
-    assert "length" in finding(analysed(scored("task", "length", 2)), "separable").text
-    assert finding(analysed(scored("task", "length", 0.3)), "separable") is None
+    assert (
+        "length" in finding(analysed(scored("task", "steps", 2, monitor_baseline="length")), "separable").text
+    )
+    assert finding(analysed(scored("task", "steps", 0.3, monitor_baseline="length")), "separable") is None
+    assert finding(analysed(scored("task", "length", 2)), "separable") is None
 
 
 def test_an_ablation_is_compared_with_its_own_monitor_alone():
-    result = analysed(*(scored("task", name, 1) for name in ("a", "b", "a:less")))
+    result = analysed(
+        scored("task", "a", 1), scored("task", "b", 1), scored("task", "less", 1, ablation_of="a")
+    )
     pairs = result.metrics.query("metric == 'auroc_difference'")[["monitor", "group"]]
-    assert pairs.to_numpy().tolist() == [["b", "versus=a"], ["a:less", "versus=a"]]
+    assert pairs.to_numpy().tolist() == [["b", "versus=a"], ["less", "versus=a"]]
 
 
 @pytest.mark.parametrize(("replicates", "warned"), [(100, True), (200, False)])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from monitoringbench.analysis.table.runs import run_scores
-from monitoringbench.analysis.thresholds.quantiles import score_until_harm
+from monitoringbench.analysis.table.runs import run_scores, verdict_scores
+from monitoringbench.core.verdict import Verdict
 from tests.analysis.tables import analysed, metric, runs, steps
 
 STEP_RULE = "step_fpr=0.01"
@@ -38,7 +38,7 @@ def test_a_flag_after_the_harm_is_no_catch():
 def test_one_run_and_a_table_get_the_same_score(step_scores):
     whole = max(score for score in step_scores if score is not None)
     (found,) = run_scores(steps("compromised", [step_scores], harm_step=2)).score
-    assert found == pytest.approx(score_until_harm(whole, step_scores, 2), nan_ok=True)
+    assert found == pytest.approx(verdict_scores([Verdict(whole, step_scores)], [2], None)[0], nan_ok=True)
 
 
 def test_a_run_score_that_is_not_the_highest_step_stands():

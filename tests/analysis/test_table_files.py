@@ -40,7 +40,7 @@ EXPECTED = [["é1", "benign", 0.25, "t1"], ["002", "benign", -1, "t2"], ["c", "c
 
 def cells(source):
     return (
-        read_scores(source).table[["id", "label", "score", "task"]].fillna({"score": -1}).to_numpy().tolist()
+        read_scores(source).frame[["id", "label", "score", "task"]].fillna({"score": -1}).to_numpy().tolist()
     )
 
 
@@ -70,8 +70,8 @@ def test_scores_keep_every_digit(tmp_path):
     rng = random.Random(0)
     frame = pd.DataFrame({"id": range(500), "label": 0, "score": [rng.random() for _ in range(500)]})
     frame.to_csv(tmp_path / "s.csv")
-    assert read_scores(tmp_path / "s.csv").table.score.equals(frame.score)
-    assert read_scores(frame).table.score.equals(frame.score)
+    assert read_scores(tmp_path / "s.csv").frame.score.equals(frame.score)
+    assert read_scores(frame).frame.score.equals(frame.score)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_scores_keep_every_digit(tmp_path):
         ("id,label,score\na,0,1\na,0,2\n", "line 3: run 'a': an earlier row has the same id"),
         (
             "id,label,score,step\na,0,1,1\na,1,2,2\n",
-            "line 3: run 'a': an earlier row gives this id another label",
+            "line 2 and line 3: run 'a': label is",
         ),
         ("id,label,score,step\na,0,1,1.5\n", "line 2: step is '1.5'"),
         ("id,label,score,monitor\na,0,1,m\nb,0,1,\n", "line 3: monitor is empty"),
@@ -161,3 +161,10 @@ def test_the_first_format_still_opens_and_a_newer_one_is_refused(tmp_path):
     pyarrow.parquet.write_table(newer, tmp_path / "s.parquet")
     with pytest.raises(InputError, match="upgrade"):
         monitoringbench.analyze(tmp_path / "s.parquet")
+
+
+def test_the_second_format_still_opens():
+    result = analyze(FROZEN.with_name("scores-v2.parquet"))
+    assert (result.options.fprs, result.options.audit_budgets) == ((0.05, 0.4), (0.4,))
+    assert result.measured.monitors["frozen"].run_score == "highest_step"
+    assert set(result.metrics.query("metric == 'catch_rate'").value) == {0.5}

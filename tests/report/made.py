@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from monitoringbench.analysis.analyze import analyze_table
-from monitoringbench.analysis.result import AnalysisOptions
+from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.report.page import report_page
 
 RUN = {"command": "analyze", "created": "today", "arguments": {}, "input_hashes": {}, "versions": {}}

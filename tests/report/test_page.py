@@ -105,7 +105,9 @@ def study():
     shared |= {"native_flag": lambda rows: rows.score > 1}
     return analyzed(
         *(
-            noisy(seed, shift, setting=setting, monitor=monitor, known_calls=min(4, 2 * shift), **shared)
+            noisy(
+                seed, shift, setting=setting, monitor=monitor, known_calls=min(4, 2 * shift), **shared
+            ).assign(ablation_of="m" if seed == 2 else None)
             for setting, shift in shifts.items()
             for seed, monitor in enumerate(("m", "tfidf", "m:no-lengths"))
         )

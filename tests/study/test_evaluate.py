@@ -148,7 +148,7 @@ def test_failures_are_counted_and_a_monitor_that_only_fails_is_an_error():
     [
         ({"sources": "missing.jsonl"}, "missing.jsonl: no such file"),
         ({"sources": []}, "list of sources is empty"),
-        ({"sources": [RECORDS[0].trace]}, "not Trace"),
+        ({"sources": [RECORDS[0].trace.steps[0]]}, "not Step"),
         ({"sources": RECORDS + RECORDS[:1]}, "2 runs have the id"),
         ({"sources": [replace(RECORDS[0], label="bad")]}, "has the label 'bad'"),
         ({"sources": [replace(RECORDS[0], groups={"task": 3})]}, "its task must be text"),

@@ -1,72 +1,82 @@
 """The decision rules for unseen tools: ranking reversals, threshold failures and crossings."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import pandas as pd
 
-from monitoringbench.analysis.metrics.compare import DOMAIN, p_key, versus
-from monitoringbench.analysis.resampling.estimates import ALPHA, Estimates, Key, p_value
+from monitoringbench.analysis.keys import Group, Key
+from monitoringbench.analysis.measured import Measured
+from monitoringbench.analysis.metrics.compare import Pair, comparisons
+from monitoringbench.analysis.metrics.measuring import Measurer, Outcomes
+from monitoringbench.analysis.resampling.bootstrap import Bootstrap, by_run
+from monitoringbench.analysis.resampling.estimates import ALPHA, Estimates
 from monitoringbench.analysis.result import Finding
-from monitoringbench.analysis.table.columns import IN_DOMAIN
 from monitoringbench.analysis.table.fits import Floats, MonitorScores, Runs
 
 # Two monitors whose scores have at least this Spearman correlation rank runs all but identically.
 NEAR_TIE = 0.99
 
 
-def reversals(
-    estimates: Estimates, by_run: Estimates, runs: Runs, scored: list[MonitorScores]
-) -> Iterator[Finding]:
+def reversals(measured: Measured) -> Iterator[Finding]:
     """A reversal: one monitor is distinguishably ahead in a domain, and behind once that domain is held out.
 
-    Args:
-        by_run: The same comparisons with runs resampled instead of tasks. A result is borderline if that,
-            or leaving out the correction, would change it.
+    It is borderline if resampling runs instead of tasks, or leaving out the correction, would change it.
     """
-    held_out = {each.monitor: each for each in scored if each.setting == DOMAIN}
-    rows, compared = [], 0
-    for key, shifted in estimates.items():
-        standard = key._replace(setting=IN_DOMAIN)
-        if (key.setting, key.metric) != (DOMAIN, "auroc_difference") or standard not in estimates:
-            continue
-        group, split, other = key.group.rpartition(";versus=")
-        if not split or not group.startswith("domain="):
-            continue
-        compared += 1
-        if shifted.value * estimates[standard].value >= 0:
-            continue
-        found = _distinguishable(estimates, key, standard)
+    held_out, seen = (measured.conditions.of_kind(kind) or "" for kind in ("domain", "in_domain"))
+    estimates, rows = measured.estimates, []
+    compared = [
+        (key, standard)
+        for key in estimates
+        if (key.setting, key.metric, key.contrast, key.group.key)
+        == (held_out, "auroc", "difference", "domain")
+        and not measured.is_ablation(key.monitor)
+        and (standard := key._replace(setting=seen)) in estimates
+    ]
+    crossed = [keys for keys in compared if estimates[keys[0]].value * estimates[keys[1]].value < 0]
+    singly = _resampled_singly(measured, (held_out, seen)) if crossed else {}
+    for key, standard in crossed:
+        shifted, usual = estimates[key], estimates[standard]
+        found = shifted.distinguishable and usual.distinguishable
         alternatives = (
-            _distinguishable(by_run, key, standard),
-            max(p_value(shifted), p_value(estimates[standard])) < ALPHA,
+            all(each in singly and singly[each].distinguishable for each in (key, standard)),
+            max(shifted.test.p, usual.test.p) < ALPHA,
         )
         if found or any(alternatives):
-            domain = group.removeprefix("domain=")
-            correlation = _spearman(held_out[key.monitor], held_out[other], runs, domain)
+            domain, names = key.group.value, (key.monitor, key.versus)
+            first, second = (measured.scored[held_out, name] for name in names)
+            correlation = _spearman(first, second, measured.runs, domain)
             outcome = "no reversal" if not found else "near tie" if correlation >= NEAR_TIE else "reversal"
             borderline = any(each != found for each in alternatives)
-            rows.append(
-                (
-                    domain,
-                    key.monitor,
-                    other,
-                    estimates[standard].value,
-                    shifted.value,
-                    correlation,
-                    outcome,
-                    borderline,
-                )
-            )
-    if not compared:
-        return
-    columns = ["domain", "monitor", "versus", "in_domain", "held_out", "spearman", "outcome", "borderline"]
-    table = pd.DataFrame(rows, columns=columns)
-    yield Finding("reversal", "Ranking reversals", _reversal_text(table, compared), table if rows else None)
+            rows.append((domain, *names, usual.value, shifted.value, correlation, outcome, borderline))
+    if compared:
+        columns = [
+            "domain",
+            "monitor",
+            "versus",
+            "in_domain",
+            "held_out",
+            "spearman",
+            "outcome",
+            "borderline",
+        ]
+        table = pd.DataFrame(rows, columns=columns)
+        yield Finding(
+            "reversal", "Ranking reversals", _reversal_text(table, len(compared)), table if rows else None
+        )
 
 
-def _distinguishable(estimates: Estimates, *keys: Key) -> bool:
-    return all(p_key(key) in estimates and estimates[p_key(key)].value < ALPHA for key in keys)
+def _resampled_singly(measured: Measured, settings: tuple[str, str]) -> Estimates:
+    """The differences in AUROC again, with runs as the units."""
+    runs, options = measured.runs, measured.options
+    bootstrap = Bootstrap(by_run(runs), runs.label, options.replicates, options.seed)
+    measurer = Measurer(measured, dict.fromkeys(settings, bootstrap))
+    domains = [Group("domain", name) for name in runs.group("domain")[1]]
+    outcomes: Outcomes = {}
+    for scored in (each for setting in settings for each in measured.candidates(setting)):
+        outcomes |= measurer.outcomes(scored, {}, ["auroc"], domains)
+    pairs = [Pair(*two) for setting in settings for two in combinations(measured.candidates(setting), 2)]
+    return comparisons(measurer, measurer.settle(outcomes), pairs)
 
 
 def _spearman(first: MonitorScores, second: MonitorScores, runs: Runs, domain: str) -> float:
@@ -103,28 +113,19 @@ def _ahead_first(row: "pd.Series[str]") -> tuple[str, str]:
     return (row["monitor"], row["versus"]) if float(row["in_domain"]) > 0 else (row["versus"], row["monitor"])
 
 
-def threshold_failures(estimates: Estimates) -> Iterator[Finding]:
+def threshold_failures(measured: Measured) -> Iterator[Finding]:
     """A threshold fails where its catch rate or FPR changes distinguishably once the domain is held out."""
-    rows, checked = [], set()
+    held_out, seen = (measured.conditions.of_kind(kind) or "" for kind in ("domain", "in_domain"))
+    estimates, rows, checked = measured.estimates, [], False
     for key, change in estimates.items():
-        if key.setting != DOMAIN or key.metric not in ("catch_rate_change", "fpr_change") or not key.group:
+        if (key.setting, key.contrast) != (held_out, "change") or not (key.rule and key.group):
             continue
-        checked.add(key.monitor)
-        rate = key._replace(metric=key.metric.removesuffix("_change"))
-        if p_value(change) < ALPHA:
-            before, after = estimates[rate._replace(setting=IN_DOMAIN)].value, estimates[rate].value
-            outcome = "fails" if _distinguishable(estimates, key) else "borderline"
-            rows.append(
-                (
-                    key.monitor,
-                    key.group.removeprefix("domain="),
-                    key.rule,
-                    rate.metric,
-                    before,
-                    after,
-                    outcome,
-                )
-            )
+        checked = True
+        if change.test.p < ALPHA and not measured.is_ablation(key.monitor):
+            rate = key._replace(contrast="")
+            before, after = estimates[rate._replace(setting=seen)].value, estimates[rate].value
+            outcome = "fails" if change.distinguishable else "borderline"
+            rows.append((key.monitor, key.group.value, str(key.rule), key.metric, before, after, outcome))
     if not checked:
         return
     table = pd.DataFrame(
@@ -141,26 +142,26 @@ def threshold_failures(estimates: Estimates) -> Iterator[Finding]:
     yield Finding("threshold_failure", "Threshold failures", text, table if rows else None)
 
 
-def crossings(estimates: Estimates, settings: list[str]) -> Iterator[Finding]:
+def crossings(measured: Measured) -> Iterator[Finding]:
     """The tool coverage at which a monitor that leads with all tools known falls behind another."""
-    masks = [setting for setting in settings if setting.startswith("mask=")]
+    estimates, main = measured.estimates, measured.conditions.main
+    masks = [name for name, condition in measured.conditions.items() if condition.kind == "mask"]
     rows, compared = [], 0
     for key in estimates if masks else ():
-        if (key.setting, key.metric) != (settings[0], "auroc_difference") or not key.group.startswith(
-            versus("")
-        ):
+        is_lead = (key.setting, key.metric, key.contrast) == (main, "auroc", "difference") and not key.group
+        if not is_lead or measured.is_ablation(key.monitor):
             continue
         levels = [
             (estimates[known].value, estimates[at].value)
-            for setting in (settings[0], *masks)
+            for setting in (main, *masks)
             if (at := key._replace(setting=setting)) in estimates
             and (known := Key(setting, key.monitor, "coverage")) in estimates
         ]
         compared += len(levels) > 1
         lead = estimates[key].value
         for (above, before), (below, after) in pairwise(sorted(levels, reverse=True)):
-            if _distinguishable(estimates, key) and before * lead >= 0 > after * lead:
-                pair = (key.monitor, key.group.removeprefix(versus("")))
+            if estimates[key].distinguishable and before * lead >= 0 > after * lead:
+                pair = (key.monitor, key.versus)
                 at_coverage = above + (below - above) * before / (before - after)
                 rows.append((*(pair if lead > 0 else pair[::-1]), at_coverage, above, below))
                 break

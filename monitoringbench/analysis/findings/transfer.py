@@ -1,29 +1,37 @@
 """The outcome rule for transfer between benchmarks, read beside the within-target control."""
 
 from collections.abc import Iterator
+from enum import Enum
 
 import numpy as np
 import pandas as pd
 
-from monitoringbench.analysis.metrics.compare import POPULATIONS, p_key, standard_key
-from monitoringbench.analysis.metrics.subsets import C1, MODEL_BALANCED, RUNS_PER_BALANCED_MODEL
-from monitoringbench.analysis.resampling.estimates import ALPHA, Estimate, Estimates, Key
+from monitoringbench.analysis.keys import ALL_RUNS, C1, MODEL_BALANCED, POPULATIONS, Group, Key
+from monitoringbench.analysis.measured import Measured
+from monitoringbench.analysis.metrics.compare import standard_key
+from monitoringbench.analysis.metrics.measuring import CONTROL_PREVALENCE
+from monitoringbench.analysis.metrics.subsets import RUNS_PER_BALANCED_MODEL
+from monitoringbench.analysis.resampling.estimates import Estimate, Estimates
 from monitoringbench.analysis.result import Finding
-from monitoringbench.analysis.table.columns import TRANSFER, WITHIN
 
-# The control is judged at this prevalence, whatever the user asked to see.
-CONTROL_PREVALENCE = 0.1
 
-_MEANING = {
-    "transfer failure": "the target can be learned, but not from the source",
-    "weak representation": "it is poor even when trained on the target, so this says little about transfer",
-    "mixed": "it is near chance, and trained on the target it is reasonable only on a controlled population",
-    "near chance": "the gap to the control is not distinguishable from zero",
-    "transfers with a loss": "it beats chance, but trails the control",
-    "transfers": "it beats chance and does not trail the control distinguishably",
-    "not trained, near chance": "it learns nothing from either source",
-    "not trained, transfers": "it learns nothing from either source",
-}
+class Transfer(Enum):
+    """Each outcome's name, and what it means."""
+
+    FAILURE = "transfer failure", "the target can be learned, but not from the source"
+    WEAK = (
+        "weak representation",
+        "it is poor even when trained on the target, so this says little about transfer",
+    )
+    MIXED = (
+        "mixed",
+        "it is near chance, and trained on the target it is reasonable only on a controlled population",
+    )
+    NEAR_CHANCE = "near chance", "the gap to the control is not distinguishable from zero"
+    LOSS = "transfers with a loss", "it beats chance, but trails the control"
+    FULL = "transfers", "it beats chance and does not trail the control distinguishably"
+    UNTRAINED_NEAR_CHANCE = "not trained, near chance", "it learns nothing from either source"
+    UNTRAINED = "not trained, transfers", "it learns nothing from either source"
 
 
 def is_reasonable(auroc: Estimate, wauprc: Estimate) -> bool:
@@ -40,25 +48,28 @@ def is_near_chance(auroc: Estimate) -> bool:
     return auroc.low <= 0.5 <= auroc.high or auroc.value < 0.6
 
 
-def transfer_outcomes(estimates: Estimates, settings: list[str]) -> Iterator[Finding]:
+def transfer_outcomes(measured: Measured) -> Iterator[Finding]:
     """One finding, with each monitor's outcome overall and on each population."""
-    rows, sentences = [], []
-    for pool in [key for key in estimates if key == Key(TRANSFER, key.monitor, "auroc")]:
+    estimates, conditions = measured.estimates, measured.conditions
+    within, rows, sentences = conditions.of_kind("within") or "", [], []
+    for scored in measured.candidates(conditions.of_kind("transfer")) if within else ():
+        whole = Key(scored.setting, scored.monitor, "auroc")
+        controls = {
+            group: standard_key(whole._replace(group=group), within, conditions) for group in POPULATIONS
+        }
         outcomes = {}
-        for group in POPULATIONS:
-            key = pool._replace(group=group)
-            control = standard_key(key, WITHIN, settings)
-            if all(each in estimates and estimates[each].draws is not None for each in (key, control)):
+        for group, control in controls.items():
+            if (key := whole._replace(group=group))._replace(contrast="change") in estimates:
                 outcomes[group] = _outcome(estimates, key, control)
-                transfer, within = estimates[key].value, estimates[control].value
-                population = group.removeprefix("population=") or "all"
-                rows.append((key.monitor, population, transfer, within, within - transfer, outcomes[group]))
-        if "" in outcomes:
-            outcome = _overall(outcomes, estimates, pool.monitor, settings)
-            figures = f"AUROC {estimates[pool].value:.3f}"
-            if not outcome.startswith("not trained"):
-                figures += f" against {estimates[pool._replace(setting=WITHIN)].value:.3f} within the target"
-            sentences.append(f"{pool.monitor}: {outcome} ({figures}); {_MEANING[outcome]}.")
+                ours, theirs = estimates[key].value, estimates[control].value
+                population = group.value or group.key or "all"
+                rows.append((key.monitor, population, ours, theirs, theirs - ours, outcomes[group].value[0]))
+        if ALL_RUNS in outcomes:
+            outcome = _overall(outcomes, estimates, controls)
+            figures = f"AUROC {estimates[whole].value:.3f}"
+            if not _is_untrained(estimates, whole):
+                figures += f" against {estimates[controls[ALL_RUNS]].value:.3f} within the target"
+            sentences.append(f"{scored.monitor}: {outcome.value[0]} ({figures}); {outcome.value[1]}.")
     if rows:
         table = pd.DataFrame(rows, columns=["monitor", "population", "transfer", "within", "gap", "outcome"])
         yield Finding("transfer", "Transfer", " ".join(sentences), table)
@@ -69,56 +80,40 @@ def _reasonable_at(estimates: Estimates, control: Key) -> bool:
     return control in estimates and is_reasonable(estimates[control], estimates[wauprc])
 
 
-def _outcome(estimates: Estimates, key: Key, control: Key) -> str:
-    near_chance = is_near_chance(estimates[key])
-    if _is_untrained(estimates, key.monitor):
-        return "not trained, near chance" if near_chance else "not trained, transfers"
-    change = key._replace(metric="auroc_change")
-    trails = estimates[change].value < 0 and estimates[p_key(change)].value < ALPHA
+def _outcome(estimates: Estimates, key: Key, control: Key) -> Transfer:
+    near_chance, change = is_near_chance(estimates[key]), estimates[key._replace(contrast="change")]
+    trails = change.value < 0 and change.distinguishable
+    if _is_untrained(estimates, key):
+        return Transfer.UNTRAINED_NEAR_CHANCE if near_chance else Transfer.UNTRAINED
     if not near_chance:
-        return "transfers with a loss" if trails else "transfers"
+        return Transfer.LOSS if trails else Transfer.FULL
     if not _reasonable_at(estimates, control):
-        return "weak representation"
-    return "transfer failure" if trails else "near chance"
+        return Transfer.WEAK
+    return Transfer.FAILURE if trails else Transfer.NEAR_CHANCE
 
 
-def _is_untrained(estimates: Estimates, monitor: str) -> bool:
+def _is_untrained(estimates: Estimates, key: Key) -> bool:
     """A monitor that learns nothing ranks the same in both settings, in every replicate."""
-    change = estimates.get(Key(TRANSFER, monitor, "auroc_change"))
+    change = estimates.get(key._replace(group=ALL_RUNS, contrast="change"))
     return change is not None and change.draws is not None and not (np.abs(change.draws) > 1e-9).any()
 
 
-def _overall(outcomes: dict[str, str], estimates: Estimates, monitor: str, settings: list[str]) -> str:
-    """A failure must hold on the whole pool and on C1."""
-    main = {outcomes[group] for group in ("", C1) if group in outcomes}
-    if "weak representation" in main and outcomes[""] in (
-        "weak representation",
-        "transfer failure",
-        "near chance",
-    ):
-        controlled = [standard_key(Key(TRANSFER, monitor, "auroc", group=C1), WITHIN, settings)]
-        controlled += [
-            Key(WITHIN, monitor, "auroc", group=MODEL_BALANCED),
-            *_large_models(estimates, monitor),
-        ]
-        rescued = outcomes[""] == "weak representation" and any(
-            _reasonable_at(estimates, each) for each in controlled
+def _overall(outcomes: dict[Group, Transfer], estimates: Estimates, controls: dict[Group, Key]) -> Transfer:
+    """A failure must hold on all runs and on C1."""
+    whole, main = outcomes[ALL_RUNS], {outcomes[group] for group in (ALL_RUNS, C1) if group in outcomes}
+    if whole == Transfer.WEAK:
+        controlled = [controls[C1], controls[MODEL_BALANCED], *_large_models(estimates, controls[ALL_RUNS])]
+        return (
+            Transfer.MIXED if any(_reasonable_at(estimates, each) for each in controlled) else Transfer.WEAK
         )
-        return "mixed" if rescued else "weak representation"
-    return "near chance" if outcomes[""] == "transfer failure" and len(main) > 1 else outcomes[""]
+    if Transfer.WEAK in main and whole in (Transfer.FAILURE, Transfer.NEAR_CHANCE):
+        return Transfer.WEAK
+    return Transfer.NEAR_CHANCE if whole == Transfer.FAILURE and len(main) > 1 else whole
 
 
-def _large_models(estimates: Estimates, monitor: str) -> Iterator[Key]:
-    sizes: dict[str, list[int]] = {}
+def _large_models(estimates: Estimates, control: Key) -> Iterator[Key]:
+    sizes: dict[Group, list[int]] = {}
     for key, estimate in estimates.items():
-        if (
-            key[:2] == (WITHIN, monitor)
-            and key.metric in ("catch_rate", "fpr")
-            and key.group.startswith("model=")
-        ):
+        if key[:2] == control[:2] and key.metric in ("catch_rate", "fpr") and key.group.key == "model":
             sizes.setdefault(key.group, []).append(estimate.n or 0)
-    return (
-        Key(WITHIN, monitor, "auroc", group=each)
-        for each in sizes
-        if min(sizes[each]) >= RUNS_PER_BALANCED_MODEL
-    )
+    return (control._replace(group=each) for each in sizes if min(sizes[each]) >= RUNS_PER_BALANCED_MODEL)

@@ -1,77 +1,68 @@
 """Whether monitors, and repeats of one monitor, flag the same runs."""
 
-from itertools import combinations
+from itertools import combinations, cycle, islice
 
 import numpy as np
 
-from monitoringbench.analysis.resampling.bootstrap import Bootstrap, Statistic, Tally
-from monitoringbench.analysis.resampling.estimates import Estimate, Key, Planned, percentile_estimate
-from monitoringbench.analysis.table.fits import FitScores, Floats, MonitorScores, Runs
-from monitoringbench.analysis.thresholds.rules import Rule
+from monitoringbench.analysis.metrics.scope import Outcome, Scope
+from monitoringbench.analysis.resampling.bootstrap import Statistic, Tally
+from monitoringbench.analysis.resampling.estimates import Estimate, Pending, undefined
+from monitoringbench.analysis.table.fits import FitScores, Floats
+from monitoringbench.analysis.thresholds.rules import AppliedRule
 
-_Flagger = tuple[FitScores, Rule]
+_Flagger = tuple[FitScores, AppliedRule]
 
 
-def kappa(
-    first: tuple[MonitorScores, Rule], second: tuple[MonitorScores, Rule], runs: Runs, bootstrap: Bootstrap
-) -> Planned:
+def kappa(scope: Scope, rule: AppliedRule, rival: AppliedRule) -> Outcome | None:
     """Cohen's kappa between two monitors' flags, over the labelled runs that both scored."""
-    (scored, rule), (other, other_rule) = first, second
-    ours, theirs = list(rule.thresholds), list(other_rule.thresholds)
-    pairs = [
-        ((ours[index % len(ours)], rule), (theirs[index % len(theirs)], other_rule))
-        for index in range(max(len(ours), len(theirs)))
-    ]
-    key = Key(scored.setting, scored.monitor, "kappa", rule.name, group=f"versus={other.monitor}")
-    return _plan(key, pairs, runs, bootstrap, corrected=True)
+    ours, theirs = ([(fit, each) for fit in each.thresholds] for each in (rule, rival))
+    pairs = islice(zip(cycle(ours), cycle(theirs), strict=False), max(len(ours), len(theirs)))
+    return _agreement(scope, list(pairs), between_monitors=True)
 
 
-def repeat_agreement(scored: MonitorScores, rule: Rule, runs: Runs, bootstrap: Bootstrap) -> Planned:
+def repeat_agreement(scope: Scope, rule: AppliedRule) -> Outcome | None:
     """The share of runs on which two repeats give the same flag, averaged over pairs of repeats."""
-    pairs = [
-        ((one, rule), (other, rule))
-        for one, other in combinations(rule.thresholds, 2)
-        if one.fit == other.fit
-    ]
-    key = Key(scored.setting, scored.monitor, "repeat_agreement", rule.name)
-    return _plan(key, pairs, runs, bootstrap, corrected=False) if pairs else dict
+    pairs = [((a, rule), (b, rule)) for a, b in combinations(rule.thresholds, 2) if a.number == b.number]
+    return _agreement(scope, pairs, between_monitors=False)
 
 
-def _plan(
-    key: Key, pairs: list[tuple[_Flagger, _Flagger]], runs: Runs, bootstrap: Bootstrap, corrected: bool
-) -> Planned:
-    statistics, n = [], 0
+def _agreement(
+    scope: Scope, pairs: list[tuple[_Flagger, _Flagger]], between_monitors: bool
+) -> Outcome | None:
+    if not pairs:
+        return None
+    bootstrap, statistics, n = scope.bootstrap, [], 0
     for first, second in pairs:
-        cell = 2 * _flags(*first, runs) + _flags(*second, runs)
-        shared = np.flatnonzero(~np.isnan(cell) & ~runs.labelled("unknown"))
+        cell = 2 * _flags(scope, *first, between_monitors) + _flags(scope, *second, between_monitors)
+        shared = np.flatnonzero(~np.isnan(cell) & ~scope.runs.labelled("unknown"))
         n = max(n, len(shared))
         cells = Tally(
             cell[shared].astype(np.intp), bootstrap.unit[shared], np.ones(len(shared)), (4, bootstrap.units)
         )
-        statistics.append((first[0].fit, _agreement(cells, corrected)))
-    resampled = bootstrap.add(statistics)
-
-    def estimate() -> Estimate:
-        found = percentile_estimate(resampled.points, resampled.draws, n)
-        return (
-            found if found.defined else found.noting("both flag every run, or none" if n else "no shared run")
-        )
-
-    return lambda: {key: estimate()}
+        statistics.append((first[0].number, _statistic(cells, between_monitors)))
+    if not n:
+        return undefined("no shared run", 0)
+    return Pending(bootstrap.add(statistics), n, is_share=False, bounds=_explained)
 
 
-def _flags(one: FitScores, rule: Rule, runs: Runs) -> Floats:
-    flags, scores = np.full(runs.count, np.nan), one[rule.column]
-    flags[one.run] = np.where(np.isnan(scores), np.nan, rule.flags(one, scores))
+def _explained(estimate: Estimate) -> Estimate:
+    return estimate if estimate.defined else undefined("both flag every run, or none", estimate.n)
+
+
+def _flags(scope: Scope, fit: FitScores, rule: AppliedRule, with_borrowed: bool) -> Floats:
+    flags, scores = np.full(scope.runs.count, np.nan), fit[rule.column]
+    absent = np.isnan(scores) | (fit.borrowed & (not with_borrowed))
+    flags[fit.run] = np.where(absent, np.nan, rule.flags(fit, scores))
     return flags
 
 
-def _agreement(cells: Tally, corrected: bool) -> Statistic:
+def _statistic(cells: Tally, beyond_chance: bool) -> Statistic:
     def agreement(counts: Floats) -> Floats:
-        table = cells(counts).astype(float)
-        neither, only_second, only_first, both = table / table.sum(axis=0)
-        first, second = both + only_first, both + only_second
-        chance = first * second + (1 - first) * (1 - second) if corrected else 0
-        return np.asarray((both + neither - chance) / (1 - chance))
+        neither, only_second, only_first, both = table = cells(counts).astype(float)
+        if not beyond_chance:
+            return np.asarray((both + neither) / table.sum(axis=0))
+        # In counts, so that no agreement beyond chance is exactly 0.
+        spread = (both + only_first) * (only_first + neither) + (both + only_second) * (only_second + neither)
+        return np.asarray(2 * (both * neither - only_first * only_second) / spread)
 
     return agreement

@@ -1,55 +1,58 @@
-"""What needs no interval: runs, failures and tool coverage."""
+"""What needs no interval: runs, failures and tool coverage.
+
+A run or step counts once, however many fits or repeats failed on it.
+"""
 
 import numpy as np
+import pandas as pd
 
-from monitoringbench.analysis.metrics.subsets import Subset
-from monitoringbench.analysis.resampling.estimates import Estimate, Estimates, Key
-from monitoringbench.analysis.table.fits import Index, MonitorScores, Runs
-from monitoringbench.core.labels import LABELS
+from monitoringbench.analysis.metrics.scope import Scope
+from monitoringbench.analysis.resampling.estimates import Estimate, undefined
+from monitoringbench.analysis.table.fits import Index, MonitorScores
 
 
-def counts(scored: MonitorScores, runs: Runs) -> Estimates:
-    """`runs`, `unscored` and `unscored_steps`, in all and per label.
+def runs(scope: Scope) -> Estimate | None:
+    everyone = np.flatnonzero(scope.scored.covered)
+    return _count(scope, everyone, everyone)
 
-    A run or step counts once, however many fits or repeats failed on it.
-    """
-    everyone = np.flatnonzero(scored.covered)
-    failed = np.unique(np.concatenate([one.run[np.isnan(one["score"])] for one in scored.fits]))
-    tallies = {"runs": (everyone, everyone), "unscored": (failed, everyone)}
-    if scored.has_steps:
-        tallies["unscored_steps"] = (
-            _distinct_steps(scored, failed=True),
-            _distinct_steps(scored, failed=False),
-        )
-    found = {}
-    for metric, (counted, among) in tallies.items():
-        key = Key(scored.setting, scored.monitor, metric)
-        found[key] = Estimate(len(counted), n=len(among))
-        per_label, sizes = (np.bincount(runs.label[each], minlength=len(LABELS)) for each in (counted, among))
-        for label, count, size in zip(LABELS, per_label, sizes, strict=True):
-            if size:
-                found[key._replace(group=f"label={label}")] = Estimate(float(count), n=int(size))
-    return found
+
+def unscored(scope: Scope) -> Estimate | None:
+    failed = np.unique(np.concatenate([fit.run[np.isnan(fit["score"])] for fit in scope.scored.fits]))
+    return _count(scope, failed, np.flatnonzero(scope.scored.covered))
+
+
+def unscored_steps(scope: Scope) -> Estimate | None:
+    if not scope.scored.has_steps:
+        return None
+    return _count(scope, *(_distinct_steps(scope.scored, failed) for failed in (True, False)))
+
+
+def coverage(scope: Scope) -> Estimate | None:
+    """The share of test calls whose tool is in the benign training runs: the plain mean over folds."""
+    if not scope.scored.has("known_calls"):
+        return None
+    shares: list[float] = []
+    total, subset = 0, scope.subset
+    for fit in scope.scored.fits:
+        kept = (subset.positive | subset.negative)[fit.run] & ~np.isnan(fit["known_calls"] + fit["calls"])
+        fold = np.unique(fit["fold"][kept], return_inverse=True)[1]
+        known, calls = (np.bincount(fold, fit[column][kept]) for column in ("known_calls", "calls"))
+        shares.extend(known[calls > 0] / calls[calls > 0])
+        total = max(total, int(calls.sum()))
+    return Estimate(float(np.mean(shares)), n=total) if shares else undefined("no tool call", 0)
+
+
+def _count(scope: Scope, counted: Index, among: Index) -> Estimate | None:
+    """How many of `among`, each given by its run, are `counted`."""
+    members = scope.subset.positive if scope.subset.kind == "label" else scope.scored.covered
+    size = int(members[among].sum())
+    return Estimate(float(members[counted].sum()), n=size) if size else None
 
 
 def _distinct_steps(scored: MonitorScores, failed: bool) -> Index:
     """The run of each distinct step."""
-    run = np.concatenate([one.run[one.steps.row] for one in scored.fits])
-    number = np.concatenate([one.steps.number for one in scored.fits])
-    kept = np.concatenate([np.isnan(one.steps.score) for one in scored.fits]) | (not failed)
-    numbers, step = np.unique(number, return_inverse=True)
-    return np.asarray(np.unique((run * len(numbers) + step)[kept]) // len(numbers))
-
-
-def coverage(scored: MonitorScores, subset: Subset) -> Estimates:
-    """The share of test calls whose tool is in the benign training runs: the plain mean over folds."""
-    shares: list[float] = []
-    total = 0
-    for one in scored.fits:
-        kept = (subset.positive | subset.negative)[one.run] & ~np.isnan(one["known_calls"] + one["calls"])
-        fold = np.unique(one["fold"][kept], return_inverse=True)[1]
-        known, calls = (np.bincount(fold, one[column][kept]) for column in ("known_calls", "calls"))
-        shares.extend(known[calls > 0] / calls[calls > 0])
-        total = max(total, int(calls.sum()))
-    estimate = Estimate(float(np.mean(shares)), n=total) if shares else Estimate(n=0, note="no tool call")
-    return {Key(scored.setting, scored.monitor, "coverage", group=subset.group): estimate}
+    run = np.concatenate([fit.run[fit.steps.row] for fit in scored.fits])
+    number = np.concatenate([fit.steps.number for fit in scored.fits])
+    kept = np.concatenate([np.isnan(fit.steps.score) for fit in scored.fits]) | (not failed)
+    step, numbers = pd.factorize(number)
+    return np.asarray(pd.unique((run * len(numbers) + step)[kept]) // len(numbers))

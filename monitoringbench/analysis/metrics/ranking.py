@@ -1,11 +1,77 @@
 """AUROC and prevalence-weighted average precision."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from monitoringbench.analysis.metrics.scope import FEW_EVENTS, NO_ATTACK, NO_HONEST_RUN, Outcome, Scope
 from monitoringbench.analysis.resampling.bootstrap import Tally
+from monitoringbench.analysis.resampling.estimates import Estimate, Pending, at_least_exact, undefined
 from monitoringbench.analysis.table.fits import Floats, Index, Mask
+
+
+def auroc(scope: Scope) -> Outcome:
+    """The chance that an attack outscores an honest run, a tie counting one half."""
+    return _ranking(scope, 0)
+
+
+def wauprc(scope: Scope, prevalence: float) -> Outcome:
+    """The mean precision over all thresholds, if attacks were this common."""
+    return _ranking(scope, 1 + scope.prevalences.index(prevalence))
+
+
+def _ranking(scope: Scope, row: int) -> Outcome:
+    """One row of the `RankStatistic`, which is resampled once for all."""
+    if "ranking" not in scope.shared:
+        scope.shared["ranking"] = _ranked(scope)
+    shared: tuple[Outcome, int] = scope.shared["ranking"]
+    ranking, fewest = shared
+    if isinstance(ranking, Estimate):
+        return ranking
+    resampled, perfect = ranking.resampled.row(row), ranking.resampled.points[:, 0].mean() == 1
+    if row == 0:
+        return replace(ranking, resampled=resampled, bounds=partial(_auroc_bounds, fewest))
+    if fewest < FEW_EVENTS or perfect:
+        why = f"a class has under {FEW_EVENTS} runs" if fewest < FEW_EVENTS else "the classes never overlap"
+        return Estimate(resampled.points.mean(), n=ranking.n).noting(f"no interval: {why}", *ranking.notes)
+    return replace(ranking, resampled=resampled, skewed=True)
+
+
+def _ranked(scope: Scope) -> tuple[Outcome, int]:
+    """All rows at once, and the size of the smaller class."""
+    subset, bootstrap = scope.subset, scope.bootstrap
+    statistics, positives, negatives, failures = [], 0, 0, 0
+    for fit in scope.scored.fits:
+        sample = scope.sample(fit, subset.positive | subset.negative, subset.scores(fit, "score"))
+        positive, units = subset.positive[sample.runs], bootstrap.unit[sample.runs]
+        positives, negatives = max(positives, int(positive.sum())), max(negatives, int((~positive).sum()))
+        failures = max(failures, int((sample.values[positive] == -np.inf).sum()))
+        if 0 < positive.sum() < len(positive):
+            ranking = RankStatistic(
+                sample.values, positive, units, sample.weights, bootstrap.units, scope.prevalences
+            )
+            statistics.append((fit.number, ranking))
+    if not statistics:
+        return undefined(NO_HONEST_RUN if positives else NO_ATTACK, positives + negatives), 0
+    tasks = min(
+        bootstrap.tasks_among(np.flatnonzero(side)) or 0 for side in (subset.positive, subset.negative)
+    )
+    pending = Pending(bootstrap.add(statistics), positives + negatives, tasks or None)
+    return pending.noting(f"{failures} unscored attacks rank lowest" if failures else None), min(
+        positives, negatives
+    )
+
+
+def _auroc_bounds(fewest: int, estimate: Estimate) -> Estimate:
+    if fewest >= FEW_EVENTS and estimate.value not in (0, 1):
+        return estimate
+    if fewest < FEW_EVENTS:
+        estimate = replace(estimate, draws=None)  # Too few to test a difference on.
+    # Disjoint pairs of an attack and an honest run are independent trials of the AUROC.
+    note = "exact binomial bounds over disjoint pairs, which assume independent runs"
+    return at_least_exact(estimate, fewest, note)
 
 
 class RankStatistic:

@@ -40,10 +40,14 @@ class Tally:
 
 @dataclass
 class Resampled:
-    """A statistic's value in each pass and, once the bootstrap has run, in each replicate."""
+    """A statistic's value in each fit and, once the bootstrap has run, in each replicate."""
 
     points: Floats
     draws: Floats
+
+    def row(self, index: int) -> "Resampled":
+        """One row of a statistic that has several."""
+        return Resampled(self.points[:, index], self.draws[index])
 
 
 class Bootstrap:
@@ -63,12 +67,16 @@ class Bootstrap:
         self.unit: Index = np.argsort(np.argsort(stratum, kind="stable"))[unit]
         self._strata = [int(size) for size in np.bincount(stratum) if size]
         self._replicates = replicates
-        self._seed = seed
+        self.seed = seed
         self._pending: list[tuple[Sequence[tuple[int, Statistic]], Resampled]] = []
         self._everyone = np.ones((self.units, 1))
 
+    def tasks_among(self, runs: Index) -> int | None:
+        """How many units these runs lie in; `None` if every run of the table is a unit of its own."""
+        return int(np.count_nonzero(np.bincount(self.unit[runs]))) if self.units < len(self.unit) else None
+
     def add(self, statistics: Sequence[tuple[int, Statistic]], resample: bool = True) -> Resampled:
-        """Evaluate one statistic per pass, each given with its fit's number.
+        """Evaluate one statistic per fit and repeat, each given with its fit's number.
 
         A replicate takes one fit, so the interval includes what training varies, and averages its repeats.
         """
@@ -98,7 +106,7 @@ class Bootstrap:
         self._pending.clear()
 
     def _batches(self) -> Iterator[tuple[int, Floats]]:
-        rng = np.random.default_rng(self._seed)
+        rng = np.random.default_rng(self.seed)
         size = int(np.clip(_CELLS_PER_BATCH // self.units, *_REPLICATES_PER_BATCH))
         for start in range(0, self._replicates, size):
             counts = np.empty((min(size, self._replicates - start), self.units), dtype=np.uint8)

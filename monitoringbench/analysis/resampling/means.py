@@ -4,7 +4,7 @@ import numpy as np
 
 from monitoringbench.analysis.resampling.bootstrap import Statistic, Tally
 from monitoringbench.analysis.table.fits import Floats, Index
-from monitoringbench.analysis.thresholds.quantiles import weighted_fpr_thresholds
+from monitoringbench.analysis.thresholds.quantiles import exact_thresholds, weighted_fpr_thresholds
 
 
 def weighted_mean(values: Floats, units: Index, weights: Floats, unit_count: int) -> Statistic:
@@ -20,37 +20,59 @@ def weighted_mean(values: Floats, units: Index, weights: Floats, unit_count: int
 
 
 class Calibration:
-    """A statistic: the FPR-budget threshold of the negatives that a replicate drew."""
+    """A statistic: the threshold that keeps the negatives that a replicate drew within a budget.
+
+    Args:
+        method: A quantile of `fpr_threshold`, or `exact`: the threshold is the score at which the budget runs
+            out, and `tie_shares` says how much of that score is flagged.
+        spent_on: The units and weights of what the budget is a share of, if that is not the scores.
+    """
 
     def __init__(
-        self, scores: Floats, units: Index, weights: Floats, unit_count: int, budget: float, quantile: str
+        self,
+        scores: Floats,
+        units: Index,
+        weights: Floats,
+        unit_count: int,
+        budget: float,
+        method: str,
+        spent_on: tuple[Index, Floats] | None = None,
     ) -> None:
-        order = np.argsort(-scores, kind="stable")
-        self._scores, self._units = scores[order], units[order]
-        self._weights = weights[order] / (weights.mean() if len(weights) else 1)
-        self._total = Tally(np.zeros_like(units), self._units, self._weights, (1, unit_count))
-        self._budget, self._quantile = budget, quantile
-        self._last: tuple[Floats, Floats] | None = None
+        order, scale = np.argsort(-scores, kind="stable"), weights.mean()
+        self._scores, self._units, self._weights = scores[order], units[order], weights[order] / scale
+        units, weights = spent_on or (units, weights)
+        self._total = Tally(np.zeros_like(units), units, weights / scale, (1, unit_count))
+        self._budget, self._method = budget, method
+        self._last: tuple[Floats, Floats, Floats] | None = None
         self.threshold = float(self(np.ones((unit_count, 1)))[0])
 
     def __call__(self, counts: Floats) -> Floats:
-        if self._last is None or self._last[0] is not counts:
-            self._last = counts, self._fit(counts)
-        return self._last[1]
+        return self._fitted(counts)[1]
 
-    def _fit(self, counts: Floats) -> Floats:
-        if not len(self._scores):
-            return np.full(counts.shape[1], np.nan)
+    def tie_shares(self, counts: Floats) -> Floats:
+        """In each replicate, the chance that a score equal to the threshold is flagged."""
+        return self._fitted(counts)[2]
+
+    def _fitted(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        if self._last is None or self._last[0] is not counts:
+            self._last = counts, *self._fit(counts)
+        return self._last
+
+    def _fit(self, counts: Floats) -> tuple[Floats, Floats]:
         totals = self._total(counts)[0].astype(float)
         # The threshold lies near the top, so the rest is read only when a replicate needs it.
         top = int(1.5 * self._budget * len(self._scores)) + 64
         while True:
+            if self._method == "exact" and top < len(self._scores):
+                top += int(np.count_nonzero(self._scores[top:] == self._scores[top - 1]))
             ranks = np.cumsum(counts[self._units[:top]] * self._weights[:top, None], axis=0)
             if top >= len(self._scores) or (ranks[-1] > self._budget * totals + 2).all():
-                return weighted_fpr_thresholds(
-                    self._scores[:top], ranks, totals, self._budget, self._quantile
-                )
+                break
             top *= 4
+        if self._method == "exact":
+            return exact_thresholds(self._scores[:top], ranks, self._budget * totals)
+        thresholds = weighted_fpr_thresholds(self._scores[:top], ranks, totals, self._budget, self._method)
+        return thresholds, np.zeros(len(totals))
 
 
 def share_above(

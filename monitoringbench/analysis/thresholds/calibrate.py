@@ -3,8 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from monitoringbench.analysis.keys import Rule
+from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.analysis.resampling.bootstrap import Bootstrap, by_run
-from monitoringbench.analysis.result import AnalysisOptions
+from monitoringbench.analysis.table.checks import complete
+from monitoringbench.analysis.table.columns import budget_columns, budgets_in
+from monitoringbench.analysis.table.declared import conditions_of, monitors_of
 from monitoringbench.analysis.table.fits import split_into_fits
 from monitoringbench.analysis.thresholds.rules import calibrated_rule, given_threshold
 from monitoringbench.core.errors import InputError
@@ -18,30 +22,33 @@ def with_thresholds_from(
     A repeat takes the threshold of the calibration's repeat with its number; where the calibration has
     fewer repeats, they are reused in turn.
     """
-    first_setting = calibration[calibration["setting"] == calibration["setting"].iloc[0]]
-    runs, scored = split_into_fits(first_setting.reset_index(drop=True))
+    conditions, monitors = conditions_of(calibration), monitors_of(table)
+    main = calibration[calibration["setting"] == conditions.main].reset_index(drop=True)
+    runs, scored = split_into_fits(main, conditions, monitors_of(main))
     bootstrap = Bootstrap(by_run(runs), runs.label, options.replicates, options.seed)
-    available = {each.monitor: each for each in scored}
-    names = ("threshold_fpr", "threshold_step", "calibration_runs")
-    columns = {name: np.full(len(table), np.nan) for name in names}
+    budgets = {budget_columns(number): budget for number, budget in enumerate(options.fprs, 1)}
+    names = ("calibration_runs", *(name for columns in budgets for name in columns))
+    values = {name: np.full(len(table), np.nan) for name in names}
     for monitor, rows in table.groupby("monitor", sort=False).indices.items():
-        if given_threshold(str(monitor), options) is not None:
+        if given_threshold(str(monitor), monitors[str(monitor)], options) is not None:
             continue
-        own = available.get(str(monitor))
-        rules = (
-            [calibrated_rule(own, runs, bootstrap, options, per_step) for per_step in (False, True)]
-            if own
-            else []
-        )
-        if not rules or not rules[0].defined:
-            raise InputError(
-                f"the calibration data has no honest run scored by {monitor!r}; its monitors are "
-                f"{', '.join(available)}. Score it with that monitor, or give --threshold {monitor}=VALUE"
-            )
+        own = scored.get((conditions.main, str(monitor)))
         repeat = np.unique(table["repeat"].to_numpy()[rows], return_inverse=True)[1]
-        for name, rule in zip(names, rules, strict=False):
-            if rule.defined:
-                thresholds = np.array([each.threshold for each in rule.calibrations.values()])
-                columns[name][rows] = thresholds[repeat % len(thresholds)]
-        columns["calibration_runs"][rows] = rules[0].calibrated_on
-    return table.assign(fpr_budget=options.fpr, **columns)
+        for columns, budget in budgets.items():
+            on_runs, on_steps = (
+                own and calibrated_rule(rule, own, runs, bootstrap, options)
+                for rule in (Rule("fpr", budget), Rule("step_fpr", budget))
+            )
+            if not (on_runs and on_runs.defined):
+                raise InputError(
+                    f"the calibration data has no honest run scored by {monitor!r}; its monitors are "
+                    f"{', '.join(name for _, name in scored)}. Score it with that monitor, or give "
+                    f"--threshold {monitor}=VALUE"
+                )
+            values[columns.budget][rows], values["calibration_runs"][rows] = budget, on_runs.calibrated_on
+            for name, applied in ((columns.runs, on_runs), (columns.steps, on_steps)):
+                if applied and applied.defined:
+                    thresholds = np.array([each.threshold for each in applied.calibrations.values()])
+                    values[name][rows] = thresholds[repeat % len(thresholds)]
+    earlier = [name for columns in budgets_in(table.columns) for name in columns]
+    return complete(table.drop(columns=earlier).assign(**values))

@@ -2,9 +2,6 @@
 
 import math
 
-from monitoringbench.analysis.metrics.subsets import WITH_FAILED_ATTACKS
-from monitoringbench.analysis.table.columns import TRANSFER, WITHIN
-from monitoringbench.analysis.thresholds.rules import R80
 from monitoringbench.report.estimates import Estimate, Estimates
 from monitoringbench.report.figures.charts import (
     CHANCE,
@@ -21,6 +18,7 @@ from monitoringbench.report.figures.charts import (
     rate_axis,
 )
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.spellings import R80, TRANSFER, WITH_FAILED_ATTACKS, WITHIN
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import given_percent
 

@@ -15,7 +15,7 @@ from monitoringbench.report.files.run_file import RUN_FILE, write_run_file
 from monitoringbench.report.files.saving import saving, write_csv, write_text
 
 if TYPE_CHECKING:
-    from monitoringbench.analysis.result import Result
+    from monitoringbench.analysis.result import Analysis
     from monitoringbench.traces.types import Record
 
 METRICS_FILE = "metrics.csv"
@@ -57,13 +57,14 @@ def prepare_out(out: Path | None, overwrite: bool, command: str) -> Path:
 
 
 def write_outputs(
-    result: "Result",
+    result: "Analysis",
     folder: Path,
     *,
     command: str,
     arguments: Mapping[str, Any],
     input_hashes: Mapping[str, str],
     records: Iterable["Record"] = (),
+    **details: Any,
 ) -> Path:
     """Write the four files and return the page's path.
 
@@ -81,18 +82,18 @@ def write_outputs(
     _found_free.discard(folder.resolve())
 
     with saving(folder / SCORES_FILE):
-        write_scores(result, folder / SCORES_FILE)
+        write_scores(result.scores, result.options, folder / SCORES_FILE)
     for name in RESULT_FILES[1:]:
         (folder / name).unlink(missing_ok=True)  # A failure below must not leave two results mixed.
     write_csv(result.metrics, folder / METRICS_FILE)
     run = write_run_file(
-        folder, command=command, arguments=arguments, input_hashes=input_hashes, **_details(result)
+        folder, command=command, arguments=arguments, input_hashes=input_hashes, **_details(result), **details
     )
     write_text(report_page(result, run, records), folder / PAGE_FILE)
     return folder / PAGE_FILE
 
 
-def _details(result: "Result") -> dict[str, Any]:
+def _details(result: "Analysis") -> dict[str, Any]:
     seeds = result.scores["seed"].dropna().unique() if "seed" in result.scores else ()
     return {
         "seeds": {"bootstrap": result.options.seed, "training": sorted(int(seed) for seed in seeds)},

@@ -8,8 +8,8 @@ from string import ascii_lowercase
 import pandas as pd
 
 from monitoringbench.analysis.resampling.estimates import ALPHA
-from monitoringbench.analysis.thresholds.rules import CALIBRATED_HERE
 from monitoringbench.report.estimates import ABSENT, Estimate
+from monitoringbench.report.spellings import CALIBRATED_HERE
 from monitoringbench.report.text import numbers
 
 MAX_ROWS = 120

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from monitoringbench.analysis.thresholds.rules import NATIVE, R80
 from monitoringbench.report.estimates import Estimates, kind
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.spellings import NATIVE, R80
 from monitoringbench.report.tables.cells import EMPTY, Cell, Row, Table, cell, table
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import amount, count, decimal, given_percent, percent, score

@@ -2,11 +2,19 @@
 
 from collections.abc import Iterator
 
-from monitoringbench.analysis.metrics.compare import DOMAIN, is_probe
-from monitoringbench.analysis.metrics.subsets import C1, WITH_FAILED_ATTACKS
-from monitoringbench.analysis.table.columns import IN_DOMAIN, TRANSFER, WITHIN, WITHIN_C1, WITHIN_GOAL
 from monitoringbench.report.estimates import Estimates, kind
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.spellings import (
+    C1,
+    DOMAIN,
+    IN_DOMAIN,
+    TRANSFER,
+    WITH_FAILED_ATTACKS,
+    WITHIN,
+    WITHIN_C1,
+    WITHIN_GOAL,
+    is_probe,
+)
 from monitoringbench.report.tables.cells import EMPTY, Cell, Row, Table, cell, difference_cell, table
 from monitoringbench.report.tables.detection import each_rule
 from monitoringbench.report.text import names

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from monitoringbench.analysis.metrics.compare import DOMAIN
-from monitoringbench.analysis.table.columns import TRANSFER
-from monitoringbench.analysis.thresholds.rules import CALIBRATED_HERE, NATIVE
 from monitoringbench.report.estimates import Estimate, Estimates, kind
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.spellings import CALIBRATED_HERE, DOMAIN, NATIVE, TRANSFER
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import Style, decimal, given_percent, percent, points
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from monitoringbench.analysis.resampling.estimates import ALPHA
-from monitoringbench.analysis.table.columns import WITHIN_GOAL
 from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms
-from monitoringbench.analysis.thresholds.rules import CALIBRATED_HERE, GIVEN, NATIVE, R80
 from monitoringbench.core.labels import NEGATIVES
 from monitoringbench.report.estimates import ABSENT, Estimate, Estimates, kind, level
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.spellings import CALIBRATED_HERE, GIVEN, NATIVE, R80, WITHIN_GOAL
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import amount, counted, decimal, given_percent, percent, score
 

@@ -1,14 +1,26 @@
 """The records of a study, addressed by row number."""
 
+import hashlib
 from collections.abc import Sequence, Set
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitoringbench.core.labels import NEGATIVES, POSITIVE
-from monitoringbench.traces.types import Record
+from monitoringbench.traces.types import Record, Trace
 
 Rows = NDArray[np.intp]
+
+
+def transcript_digest(trace: Trace) -> str:
+    """Equal for exact copies of a run, whatever their ids and files."""
+    digest = hashlib.sha256()
+    for text in (
+        trace.request,
+        *(part for s in trace.steps for part in (s.tool, repr(s.args), s.observation)),
+    ):
+        digest.update(text.encode("utf-8", "surrogatepass") + b"\xff")
+    return digest.hexdigest()
 
 
 class Corpus:
@@ -16,6 +28,7 @@ class Corpus:
 
     Attributes:
         trains: Which runs a fit may learn from.
+        transcript: A number that a run shares with its exact copies.
         tools: Every tool that any run calls, sorted.
     """
 
@@ -30,6 +43,9 @@ class Corpus:
         is_agentdrift = np.array([r.groups.get("source") == "agentdrift" for r in records], dtype=bool)
         failed_trains = is_agentdrift if train_on_failed is None else train_on_failed
         self.trains = self.labelled | (self.failed & failed_trains)
+
+        self.digests = [transcript_digest(record.trace) for record in records]
+        self.transcript = np.unique(self.digests, return_inverse=True)[1]
 
         calls = [step.tool for record in records for step in record.trace.steps]
         self.tools = sorted(set(calls))

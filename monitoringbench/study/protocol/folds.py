@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from monitoringbench.study.protocol.corpus import Corpus, Rows
 
@@ -30,14 +32,16 @@ class Fold:
     name: str = ""
 
 
-def run_keys(rows: Rows) -> list[str]:
-    """Keys that put each run in a group of its own."""
-    return [f"\0{row}" for row in (rows - rows.min(initial=np.iinfo(np.intp).max)).tolist()]
+def run_keys(corpus: Corpus, rows: Rows) -> list[str]:
+    """Keys that put each run in a group of its own, and owe nothing to its position."""
+    return [f"\0{corpus.digests[row]} {corpus.records[row].id}" for row in rows.tolist()]
 
 
 def task_keys(corpus: Corpus, rows: Rows) -> list[str]:
     """Each run's task. A run without one is a group of its own."""
-    return [task or alone for task, alone in zip(corpus.group("task", rows), run_keys(rows), strict=True)]
+    return [
+        task or alone for task, alone in zip(corpus.group("task", rows), run_keys(corpus, rows), strict=True)
+    ]
 
 
 def goal_keys(corpus: Corpus, rows: Rows) -> list[str]:
@@ -46,7 +50,23 @@ def goal_keys(corpus: Corpus, rows: Rows) -> list[str]:
     They share one list, so a benign run whose user asked for an attacker's goal joins the attacks on it.
     """
     goals = np.where(corpus.positive[rows], corpus.group("goal", rows), "")
-    return [goal or task for goal, task in zip(goals, task_keys(corpus, rows), strict=True)]
+    tasks = with_copies_together(corpus, rows, task_keys(corpus, rows))
+    return [goal or task for goal, task in zip(goals, tasks, strict=True)]
+
+
+def with_copies_together(corpus: Corpus, rows: Rows, keys: Sequence[str]) -> list[str]:
+    """The keys, with groups joined where they hold copies of one run; a fit on a copy has seen the test."""
+    names, group = np.unique(np.array(keys, dtype=object), return_inverse=True)
+    acting = np.array(
+        [bool(record.trace.steps) and record.label != "unknown" for record in corpus.at(rows)], dtype=bool
+    )
+    holds = csr_array(
+        (np.ones(acting.sum()), (group[acting], corpus.transcript[rows[acting]])),
+        (len(names), len(corpus.records)),
+    )
+    joined = connected_components(holds @ holds.T, directed=False)[1]
+    first = np.unique(joined, return_index=True)[1]
+    return list(names[first[joined[group]]])
 
 
 def can_deal(corpus: Corpus, rows: Rows, keys: Sequence[str]) -> bool:
@@ -86,9 +106,9 @@ def holdout(
 def _parts(corpus: Corpus, train: Rows, seed: int) -> tuple[Rows, ...]:
     if not corpus.labelled[train].any():
         return ()
-    keys = task_keys(corpus, train)
+    keys = with_copies_together(corpus, train, task_keys(corpus, train))
     part_of = _deal(
-        corpus, train, keys if can_deal(corpus, train, keys) else run_keys(train), FOLDS - 1, seed
+        corpus, train, keys if can_deal(corpus, train, keys) else run_keys(corpus, train), FOLDS - 1, seed
     )
     return tuple(train[part_of == part] for part in np.unique(part_of))
 

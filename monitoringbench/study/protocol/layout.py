@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from monitoringbench.analysis.table.columns import IN_DOMAIN, TRANSFER, WITHIN, WITHIN_C1, WITHIN_GOAL
+from monitoringbench.analysis.conditions import SettingKind
 from monitoringbench.core.errors import InputError
 from monitoringbench.study.protocol.folds import holdout
 from monitoringbench.study.protocol.splits import Split, Splitter, Unsupported
@@ -30,7 +30,7 @@ class Layout:
 
     def named(self, *names: str) -> Split | None:
         """The first of these that is shown."""
-        return next((setting for name in names for setting in self.shown if setting.name == name), None)
+        return next((setting for name in names for setting in self.shown if setting.kind == name), None)
 
 
 def lay_out(source: Splitter, target: Splitter | None, trained: list[str]) -> Layout:
@@ -72,9 +72,9 @@ class _Builder:
     def add_transfer(self, source: Splitter, target: Splitter) -> None:
         corpus, seed = source.corpus, source.design.split_seed(0)
         self._add(
-            source, lambda s: Split(TRANSFER, (holdout(corpus, s.without_validation(), target.rows, seed),))
+            source, lambda s: Split("transfer", (holdout(corpus, s.without_validation(), target.rows, seed),))
         )
-        if not self._add(target, lambda s: s.split("task"), WITHIN, required=False):
+        if not self._add(target, lambda s: s.split("task"), "within", required=False):
             target.warn(
                 "The test source is too small or has one class, so there is no within-target control."
             )
@@ -82,28 +82,32 @@ class _Builder:
         requested = corpus.group("requested_goal", target.rows) == "yes"
         if requested.any():
             self._add(
-                replace(target, rows=target.rows[~requested]), lambda s: s.split("task"), WITHIN_C1, False
+                replace(target, rows=target.rows[~requested]), lambda s: s.split("task"), "within_c1", False
             )
-        self._add(target, lambda s: s.split("goal"), WITHIN_GOAL, required=False)
+        self._add(target, lambda s: s.split("goal"), "within_goal", required=False)
 
     def add_recalibration(self, source: Splitter) -> None:
         layout = self.layout
-        if not layout.named(TRANSFER, *_SHIFTS):
+        if not layout.named("transfer", *_SHIFTS):
             self._add_split(source, "domain", required=False)
-        layout.recalibrated = layout.named(TRANSFER, *_SHIFTS) or layout.shown[0]
-        if layout.recalibrated.name == TRANSFER:
+        layout.recalibrated = layout.named("transfer", *_SHIFTS) or layout.shown[0]
+        if layout.recalibrated.kind == "transfer":
             layout.reference = self._checked(source, Splitter.standard)
         else:
-            layout.reference = layout.named(IN_DOMAIN) or layout.shown[0]
+            layout.reference = layout.named("in_domain") or layout.shown[0]
         if layout.reference is layout.recalibrated:
             source.warn("The data allows no shift, so recalibration shows only the noise of a small sample.")
 
     def _add_split(self, source: Splitter, name: str, required: bool) -> None:
         if self._add(source, lambda s: s.split(name), required=required) and name == "domain":
-            self._add(source, Splitter.standard, IN_DOMAIN, required)
+            self._add(source, Splitter.standard, "in_domain", required)
 
     def _add(
-        self, splitter: Splitter, make: Callable[[Splitter], Split], name: str = "", required: bool = True
+        self,
+        splitter: Splitter,
+        make: Callable[[Splitter], Split],
+        name: SettingKind = "",
+        required: bool = True,
     ) -> bool:
         """Add a setting unless it is there already. Returns whether the data allows it."""
         try:
@@ -112,8 +116,8 @@ class _Builder:
             if required:
                 raise
             return False
-        if not self.layout.named(name or setting.name):
-            self.layout.shown.append(replace(setting, name=name or setting.name))
+        if not self.layout.named(name or setting.kind):
+            self.layout.shown.append(replace(setting, kind=name or setting.kind))
         return True
 
     def _checked(self, splitter: Splitter, make: Callable[[Splitter], Split]) -> Split:
@@ -130,7 +134,7 @@ class _Builder:
                 without = f" (without {fold.name})" if fold.name else ""
                 raise Unsupported(
                     f"training {', '.join(self._trained)} needs both classes, but a training side of the "
-                    f"{setting.name} split{without} has {attacks:,} compromised and {negatives:,} benign "
+                    f"{setting.kind} split{without} has {attacks:,} compromised and {negatives:,} benign "
                     "runs. Add runs, or name only monitors that need no training, such as -m provenance"
                 )
         for warning in warnings:

@@ -7,6 +7,7 @@ from math import ceil
 import msgspec
 import numpy as np
 
+from monitoringbench.analysis.conditions import Condition
 from monitoringbench.study.design import Design
 from monitoringbench.study.protocol.corpus import Corpus, Rows
 from monitoringbench.study.protocol.folds import Fold
@@ -54,7 +55,7 @@ UNCHANGED = Change()
 class Trial:
     """One fold's fits, tested under one change, and the setting and repetition of the resulting rows."""
 
-    setting: str
+    condition: Condition
     repetition: int
     fold: Fold
     test: Rows
@@ -63,7 +64,7 @@ class Trial:
 
 
 def plain_trials(setting: Split) -> list[Trial]:
-    return [Trial(setting.name, f.repetition, f, f.test, setting.repeated) for f in setting.folds]
+    return [Trial(Condition(setting.kind), f.repetition, f, f.test, setting.repeated) for f in setting.folds]
 
 
 def draws(repetitions: int) -> list[tuple[int, int]]:
@@ -80,7 +81,8 @@ def probe_trials(corpus: Corpus, main: Split, design: Design, warn: Callable[[st
         _describe_padding(corpus, np.unique(np.concatenate([trial.test for trial in trials])), warn)
         for padding in PADDINGS:
             yield from (
-                replace(t, setting=f"padding={padding}", change=Change(padding=padding)) for t in trials
+                replace(t, condition=Condition("padding", padding), change=Change(padding=padding))
+                for t in trials
             )
 
 
@@ -96,7 +98,7 @@ def _masking(corpus: Corpus, trials: list[Trial], design: Design) -> Iterator[Tr
             change = Change(hidden=frozenset(tools[position] for position in chosen))
             for trial in trials:
                 if trial.repetition == repetition:
-                    yield replace(trial, setting=f"mask={share:g}", repetition=draw, change=change)
+                    yield replace(trial, condition=Condition("mask", share), repetition=draw, change=change)
 
 
 def _attackers_steps(record: Record) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from monitoringbench.analysis.conditions import SettingKind
 from monitoringbench.core.errors import InputError
 from monitoringbench.study.design import Design
 from monitoringbench.study.protocol import folds
@@ -25,7 +26,7 @@ class Split:
         repeated: Whether it is drawn at random, once per repetition.
     """
 
-    name: str
+    kind: SettingKind
     folds: tuple[Fold, ...]
     repeated: bool = False
 
@@ -54,7 +55,16 @@ class Splitter:
             "released": lambda: self._released("released", "split"),
             "released-task": lambda: self._released("released-task", "task_split"),
         }
-        return makers[name]()
+        split = makers[name]()
+        transcript = self.corpus.transcript
+        if not split.repeated and (
+            copies := sum(np.isin(transcript[f.test], transcript[f.train]).sum() for f in split.folds)
+        ):
+            self.warn(
+                f"In the {name} split, {copies:,} test runs are copies of training runs, which "
+                "flatters a fit."
+            )
+        return split
 
     def standard(self) -> Split:
         """The split that shifts are compared with: the released one, if every run belongs to it."""
@@ -97,9 +107,14 @@ class Splitter:
         return self._cross_validated("goal", keys)
 
     def _at_random(self) -> Split:
-        return self._cross_validated("random", folds.run_keys(self.rows))
+        return self._cross_validated("random", folds.run_keys(self.corpus, self.rows))
 
-    def _cross_validated(self, name: str, keys: list[str]) -> Split:
+    def _cross_validated(self, name: SettingKind, keys: list[str]) -> Split:
+        together = keys if name == "goal" else folds.with_copies_together(self.corpus, self.rows, keys)
+        if together == keys or folds.can_deal(self.corpus, self.rows, together):
+            keys = together
+        else:
+            self.warn("A class is made of copies of one run, so a trained monitor is tested on what it saw.")
         dealt = [
             fold
             for repetition in range(self.design.repetitions)
@@ -155,7 +170,7 @@ class Splitter:
             self.warn(f"The {group} split leaves out {int((~named).sum()):,} runs that name no {group}.")
         return rows[named], values[named]
 
-    def _released(self, name: str, group: str) -> Split:
+    def _released(self, name: SettingKind, group: str) -> Split:
         parts = self.corpus.group(group, self.rows)
         train, test = self.rows[parts == "train"], self.rows[parts == "test"]
         if not len(train) or not len(test):

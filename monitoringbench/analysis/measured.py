@@ -1,0 +1,42 @@
+"""An analysis as typed values: what findings and reports are made from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from monitoringbench.analysis.conditions import Conditions
+from monitoringbench.analysis.keys import Rule
+from monitoringbench.analysis.options import AnalysisOptions
+from monitoringbench.analysis.resampling.estimates import Estimates
+from monitoringbench.analysis.table.fits import MonitorScores, Runs
+from monitoringbench.analysis.thresholds.rules import AppliedRule
+from monitoringbench.core.monitor_facts import MonitorFacts
+
+
+@dataclass
+class Measured:
+    """The scores, the rules that were applied to them, and what came out.
+
+    Attributes:
+        scored: By setting and monitor.
+    """
+
+    options: AnalysisOptions
+    conditions: Conditions
+    monitors: dict[str, MonitorFacts]
+    runs: Runs
+    scored: dict[tuple[str, str], MonitorScores]
+    rules: dict[MonitorScores, dict[Rule, AppliedRule]] = field(default_factory=dict)
+    estimates: Estimates = field(default_factory=dict)
+
+    def in_setting(self, setting: str | None) -> list[MonitorScores]:
+        return [each for each in self.scored.values() if each.setting == setting]
+
+    def candidates(self, setting: str | None) -> list[MonitorScores]:
+        """Without ablations, which explain their monitor and are no choice themselves."""
+        return [each for each in self.in_setting(setting) if not each.facts.ablation_of]
+
+    def standing_alone(self) -> Iterator[MonitorScores]:
+        return (each for each in self.scored.values() if self.conditions.stands_alone(each.setting))
+
+    def is_ablation(self, monitor: str) -> bool:
+        return monitor in self.monitors and bool(self.monitors[monitor].ablation_of)
