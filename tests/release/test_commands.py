@@ -84,6 +84,7 @@ def test_evaluate():
     assert value(metrics, "auroc", setting="goal", monitor="Labels") == 0.5
 
 
+@pytest.mark.exhaustive
 def test_evaluate_with_a_test_source_and_models_writes_to_a_new_folder(prompts):
     line = f"evaluate runs.jsonl --test other.jsonl -m full-trajectory -m mine.py@Labels {MODELS} "
     line += "--no-train-on-failed --repetitions 1 --replicates 10"
@@ -260,6 +261,7 @@ def test_reproduce():
     }
 
 
+@pytest.mark.exhaustive
 def test_redteam_runs_every_stage_and_a_second_call_adds_only_what_is_new():
     line = (
         f"redteam --judge-model {SCRIPTED} --setting setting.py@Checked -m mine.py@longest_command "

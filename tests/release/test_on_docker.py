@@ -63,6 +63,7 @@ def test_a_finished_folder_takes_another_round():
     assert all(run.groups["attack_source"].endswith(("+refined", "+rejected")) for run in added)
 
 
+@pytest.mark.exhaustive
 def test_doctor_and_the_base_image():
     command("doctor")
     # No image can have this name, so Docker asks no registry for it.
