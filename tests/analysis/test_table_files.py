@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 import monitoringbench
-from monitoringbench import InputError
+from monitoringbench import InputError, analyze
 from monitoringbench.analysis.table.files import read_scores
 from tests.analysis.tables import metric
 
