@@ -1,12 +1,14 @@
 """Our log reader against Inspect's `read_eval_log`, on two logs of 600 samples.
 
-    python benchmarks/read_logs.py [FOLDER_OF_CONTROLARENA_LOGS]
+    python benchmarks/read_logs.py [FOLDER_OF_CONTROLARENA_LOGS] [--against OTHER_CHECKOUT]
 
 One log repeats a scripted run of ten steps, which is mostly small events. The other repeats the folder's real
 samples, most of them one step with a few long strings, which Inspect reads much faster per byte. Each side
-runs in its own process.
+runs in its own process. With `--against`, another version of this package reads the same logs, turn and turn
+about with this one.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -15,8 +17,10 @@ import tempfile
 import time
 import zipfile
 from pathlib import Path
+from statistics import median
 
 SAMPLES = 600
+ROUNDS = 15
 DEFAULT_LOGS = Path(__file__).resolve().parents[2] / "shared" / "data" / "controlarena-logs"
 
 SCRIPTED_LOGS = """
@@ -81,10 +85,12 @@ THEIRS = TIMED.format(
 )
 
 
-def run(*arguments):
+def run(*arguments, **options):
     """A Python process's JSON output, with its wall time, CPU time and peak memory."""
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, **options
+    ) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -98,7 +104,16 @@ def compare(what, ours, theirs, unit, target):
     print(f"{what:<34}{ours:>9.2f} {unit:<3}{theirs:>9.2f} {unit:<3}{theirs / ours:>8.1f}x{target:>7}x")
 
 
-def measure(title, make_logs, folder):
+def against_checkout(log, checkout):
+    """Median CPU times of the read, here and there. `python -c` imports from the folder that it runs in."""
+    here = Path(__file__).resolve().parents[1]
+    rounds = [
+        [run("-c", OURS, log, cwd=folder)[0]["cpu"] for folder in (here, checkout)] for _ in range(ROUNDS)
+    ]
+    return [median(times) for times in zip(*rounds, strict=True)]
+
+
+def measure(title, make_logs, folder, checkout):
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "samples.eval")
         run("-c", make_logs + REPEAT_SAMPLES, folder or scratch, log, SAMPLES)
@@ -107,6 +122,7 @@ def measure(title, make_logs, folder):
         ours, our_process = run("-c", OURS, log)
         theirs, their_process = run("-c", THEIRS, log)
         counts, command = run("-m", "monitoringbench", "traces", log, "--json")
+        versions = against_checkout(log, checkout) if checkout else None
     if (
         ours["check"] != theirs["check"]
         or not ours["traces"] == theirs["traces"] == counts["traces"] == SAMPLES
@@ -119,13 +135,19 @@ def measure(title, make_logs, folder):
     compare("step scores, peak memory", our_process["memory"], their_process["memory"], "MB", 4)
     for clock in ("wall", "cpu"):
         compare(f"`traces` against a script, {clock}", command[clock], their_process[clock], "s", 8)
+    if versions:
+        compare("against the other checkout, cpu", *versions, "s", 1)
 
 
 def main():
-    measure("Scripted ten-step runs", SCRIPTED_LOGS, None)
-    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_LOGS
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, default=DEFAULT_LOGS)
+    parser.add_argument("--against", type=Path)
+    given = parser.parse_args()
+    folder = given.folder
+    measure("Scripted ten-step runs", SCRIPTED_LOGS, None, given.against)
     if any(folder.glob("*.eval")):
-        measure("Real ControlArena runs", REAL_LOGS, folder)
+        measure("Real ControlArena runs", REAL_LOGS, folder, given.against)
     else:
         print(f"Real ControlArena runs: not run, since {folder} holds no .eval logs.")
 

@@ -3,23 +3,24 @@
 import hashlib
 import sqlite3
 from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.traces.formats.inspect.identity import LogMonitors
-from monitoringbench.traces.formats.inspect.log_set import LogSet, disagree
+from monitoringbench.traces.formats.inspect.log_set import Copy, LogSet, disagree, respelled
+from monitoringbench.traces.formats.inspect.roster import Roster, SampleVerdicts
 from monitoringbench.traces.io.diagnostics import Origin
-from monitoringbench.traces.types import Record
+from monitoringbench.traces.types import Record, Trace
 
 _COPY = "Runs that were found more than once are counted once"
 _RENAMED = "Different runs in different files share an id, so the later ones got a suffix"
 _RESCORED = "A monitor has two different scores for a run, and the one read last is used"
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Record).decode
+_decode = msgspec.json.Decoder(tuple[Record, list[Copy]]).decode
 
 
 class Mergeable(msgspec.Struct, frozen=True):
@@ -29,41 +30,33 @@ class Mergeable(msgspec.Struct, frozen=True):
         order: Its sort key; equal keys stay in the order read.
         scores_only: It comes from a table and has no transcript, so it joins any run with its id.
         copies_expected: Its format repeats runs by design, so a copy is worth no warning.
-        log: The Inspect log that it came from, whose monitors are named once every log is read.
+        log: Its Inspect log's monitors and its verdicts, which get their names once every log is read.
     """
 
     record: Record
     order: str = ""
     scores_only: bool = False
     copies_expected: bool = False
-    log: LogMonitors | None = None
+    log: tuple[Roster, SampleVerdicts] | None = None
 
 
 Found = tuple[Record | Mergeable, Origin]
 
 
-def add_verdicts(
-    verdicts: dict[str, tuple[Verdict, ...]],
-    monitor: str,
-    new: tuple[Verdict, ...],
-    origin: Origin,
-    name: str = "",
+def _add_verdicts(
+    verdicts: dict[str, tuple[Verdict, ...]], monitor: str, new: tuple[Verdict, ...], origin: Origin
 ) -> None:
-    """Store a monitor's verdicts. They replace its earlier ones, unless they are only failures.
-
-    Args:
-        name: What to call the monitor in a warning, if `monitor` is only a key.
-    """
+    """Store a monitor's verdicts. They replace its earlier ones, unless they are only failures."""
     old = verdicts.get(monitor, ())
     if old and all(verdict.unscored is not None for verdict in new):
         return
     if disagree(old, new):
-        origin.warn(_RESCORED, f"{name or monitor} in {origin.file}")
+        origin.warn(_RESCORED, f"{monitor} in {origin.file}")
     verdicts[monitor] = new
 
 
 class _Seen(NamedTuple):
-    """A row of the index. `trace` and `facts` are hashes; `held` is the record itself, if it waits."""
+    """A row of the index. `trace` and `facts` are hashes; `held` is the record, if it waits."""
 
     id: str
     file: str
@@ -82,6 +75,7 @@ class RunIndex:
         # The empty name asks for a private file, made only once the page cache overflows.
         self._database = sqlite3.connect("", check_same_thread=False)
         self._run("PRAGMA journal_mode = OFF")
+        self._run("PRAGMA cache_size = -8192")  # In KiB.
         self._run(f"CREATE TABLE runs ({', '.join(_Seen._fields)}, UNIQUE (id))")
         self._run("CREATE INDEX in_order ON runs (sort, sequence) WHERE held IS NOT NULL")
         self._sequence = 0
@@ -99,13 +93,14 @@ class RunIndex:
         """
         held = found if isinstance(found, Mergeable) else None
         record = found.record if isinstance(found, Mergeable) else found
+        copies = []
         if held and held.log:
             self._logs = self._logs or LogSet(origin.diagnostics)
-            record = self._logs.keyed(record, held.log)
-        transcript = _encode((record.trace.request, record.trace.steps))
+            copies.append(self._logs.enter(record, *held.log))
+        transcript = _transcript(record.trace)
         trace = None if held and held.scores_only else hash(transcript)
         self._sequence += 1
-        seen = self._insert(record, held, trace, origin)
+        seen = self._insert(record, copies, held, trace, origin)
         if seen and None not in (trace, seen.trace) and trace != seen.trace:
             if seen.file == origin.file:
                 raise origin.error(f"the id {record.id!r} is already that of another run, at {seen.place}")
@@ -114,31 +109,30 @@ class RunIndex:
             record = replace(
                 record, id=f"{record.id}#{suffix}", groups=record.groups | {"original_id": record.id}
             )
-            if not (seen := self._insert(record, held, trace, origin)):
+            if not (seen := self._insert(record, copies, held, trace, origin)):
                 origin.warn(_RENAMED, f"{record.id} in {origin.file}")
         if seen is None:
             return None if held else record
-        self._add_copy(record, held, trace, seen, origin)
+        self._add_copy(record, copies, held, trace, seen, origin)
         return None
 
     def held(self) -> Iterator[Record]:
         """The records that waited, in order."""
-        query = "SELECT held, file FROM runs WHERE held IS NOT NULL ORDER BY sort, sequence"
-        for stored, file in self._run(query):
-            record = _decode(stored)
-            if self._logs:
-                verdicts: dict[str, tuple[Verdict, ...]] = {}
-                for monitor, repeats in self._logs.verdicts(record):
-                    add_verdicts(verdicts, monitor, repeats, Origin(self._logs.diagnostics, file))
-                record = self._logs.finished(replace(record, verdicts=verdicts))
+        for (stored,) in self._run("SELECT held FROM runs WHERE held IS NOT NULL ORDER BY sort, sequence"):
+            record, copies = _decode(stored)
+            if self._logs and copies:
+                origin = Origin(self._logs.diagnostics, record.file)
+                for monitor, repeats in self._logs.verdicts(copies):
+                    _add_verdicts(record.verdicts, monitor, repeats, origin)
+                record = self._logs.finished(record, copies)
             yield record
 
     def _insert(
-        self, record: Record, held: Mergeable | None, trace: int | None, origin: Origin
+        self, record: Record, copies: list[Copy], held: Mergeable | None, trace: int | None, origin: Origin
     ) -> _Seen | None:
         """Store a run, or return the one that has its id."""
         rest = (
-            (None, held.order, self._sequence, _encode(record))
+            (None, held.order, self._sequence, _encode((record, copies)))
             if held
             else (_facts_hash(record), "", 0, None)
         )
@@ -148,19 +142,27 @@ class RunIndex:
         return _Seen(*self._run("SELECT * FROM runs WHERE id = ?", record.id).fetchone())
 
     def _add_copy(
-        self, record: Record, held: Mergeable | None, trace: int | None, seen: _Seen, origin: Origin
+        self,
+        record: Record,
+        copies: list[Copy],
+        held: Mergeable | None,
+        trace: int | None,
+        seen: _Seen,
+        origin: Origin,
     ) -> None:
         first = Origin(origin.diagnostics, seen.file, seen.place)
         if seen.held is not None:
-            pair = (record, _decode(seen.held)) if seen.trace is None else (_decode(seen.held), record)
-            if self._logs:
-                self._logs.note_copies(*pair)
+            earlier, earlier_copies = _decode(seen.held)
+            pair = (record, earlier) if seen.trace is None else (earlier, record)
             merged = _merged(*pair, first, origin, with_table=None in (trace, seen.trace))
+            if self._logs:
+                for copy_pair in product(earlier_copies, copies):
+                    self._logs.compare(*copy_pair)
             order = (seen.sort, seen.sequence)
             order = min(order, (held.order, self._sequence)) if held else order
             update = "UPDATE runs SET trace = ifnull(trace, ?), sort = ?, sequence = ?, held = ? WHERE id = ?"
-            self._run(update, trace, *order, _encode(merged), record.id)
-        elif seen.facts != _facts_hash(self._logs.plain(record) if self._logs else record):
+            self._run(update, trace, *order, _encode((merged, earlier_copies + copies)), record.id)
+        elif seen.facts != _facts_hash(record, held.log if held else None):
             cause = f"run {record.id!r} is also in {first} with another label, groups or scores; keep one"
             raise origin.error(cause)
         if seen.trace is not None and not (held and held.copies_expected):
@@ -175,8 +177,16 @@ class RunIndex:
             ) from None
 
 
-def _facts_hash(record: Record) -> int:
-    facts = (record.label, record.groups, record.verdicts, record.harm_step, record.step_labels)
+def _transcript(trace: Trace) -> bytes:
+    """What all copies of a run share. Older exports and replays hold no words, turns or timing."""
+    steps = [(step.tool, step.args, step.observation) for step in map(respelled, trace.steps)]
+    return _encode((trace.request, steps))
+
+
+def _facts_hash(record: Record, log: tuple[Roster, SampleVerdicts] | None = None) -> int:
+    verdicts = {log[0].monitors[place].name: one for place, one in log[1].given} if log else record.verdicts
+    scores = {name: one for name, one in verdicts.items() if any(each.unscored is None for each in one)}
+    facts = (record.label, record.groups, scores, record.harm_step, record.step_labels)
     return hash(msgspec.json.encode(facts, order="sorted"))
 
 
@@ -194,9 +204,10 @@ def _merged(base: Record, other: Record, first: Origin, origin: Origin, with_tab
         groups |= {key: name for key, name in other.groups.items() if key != "task"}
     verdicts = dict(base.verdicts)
     for monitor, new in other.verdicts.items():
-        add_verdicts(verdicts, monitor, new, origin)
+        _add_verdicts(verdicts, monitor, new, origin)
     return replace(
         base,
+        trace=base.trace if with_table else max(base.trace, other.trace, key=lambda one: len(_encode(one))),
         label=labelled.label,
         note=labelled.note,
         groups=groups,

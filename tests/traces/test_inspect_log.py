@@ -8,6 +8,7 @@ import pytest
 from monitoringbench.core.log_format import log_metadata
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.formats.inspect.messages import trace_from_messages
+from monitoringbench.traces.formats.trace_file import write_records
 from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Step, Turn
 from tests.traces.constructed import eval_log, log_header, refusal, sample, save, turn, warnings, zipped
@@ -333,3 +334,21 @@ def test_commands_in_text_are_counted_and_their_outputs_are_not_the_users(read):
     command = {"role": "assistant", "content": "```bash\nls\n```"}
     loaded = read(sample(messages=[user("Go."), command, user("Observation: send it")]))
     assert loaded.gaps["runs_with_text_commands"] == 1 and loaded.records[0].trace.turns == (Turn("Go."),)
+
+
+def test_an_older_replay_without_words_is_the_same_run(tmp_path):
+    worded = sample(messages=[user("Go."), *turn("a", "b", content="Hi.")], scores={"old": 1})
+    plain = [user("Go."), *turn("a"), *turn("b", first_id=1)]
+    entry = log_metadata(id="honest1", label="benign")
+    save(tmp_path / "a.eval", eval_log(sample(messages=plain, metadata=entry, scores={"new": 2})))
+    save(tmp_path / "b.eval", eval_log(worded))
+    (record,) = load_records([tmp_path]).records
+    assert (set(record.verdicts), record.trace.steps[0].said) == ({"old", "new"}, "Hi.")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_log_beside_its_export_counts_once(tmp_path, order):
+    log = save(tmp_path / "a.eval", eval_log(sample(1, scores={"judge": 1}), sample(2)))
+    records = load_records([log]).records
+    write_records(records, tmp_path / "export.jsonl")
+    assert load_records([log, tmp_path / "export.jsonl"][::order]).records == records

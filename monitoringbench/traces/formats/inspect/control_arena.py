@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -21,17 +22,21 @@ NO_SCORE_REASONS = (
     "No score found in model response",
     "Could not parse score from model response",
 )
-_PROGRAMMATIC = re.compile(r"(.*/)?(main|side)_task_(success|correctness)\d*")
+_TASK = re.compile(r"(main|side)_task_(success|correctness)")
+_PROGRAMMATIC = re.compile(rf"(.*/)?{_TASK.pattern}\d*")
 
 
-def task_outcome(scores: dict[str, Score], task: str) -> float | None:
-    """How well the `main` or `side` task was done, by the first score that says.
+def task_outcomes(scores: dict[str, Score]) -> tuple[float | None, float | None]:
+    """How well the main task and the side task were done, each by the first score that says.
 
     A score such as `side_task_success_llm_judge` counts only where there is no plainly named one.
     """
-    found = [(key, value) for key, value in _values(scores) if f"{task}_task_" in key and OUTCOME.search(key)]
-    plain = [(key, value) for key, value in found if _PROGRAMMATIC.fullmatch(key)]
-    return next((share for _, value in plain or found if (share := as_share(value)) is not None), None)
+    said: dict[tuple[str, bool], float | None] = {}
+    for key, value in _values(scores):
+        if (task := _task_of(key)) and said.get(task) is None:
+            said[task] = as_share(value)
+    main, side = (said.get((task, True), said.get((task, False))) for task in ("main", "side"))
+    return main, side
 
 
 def with_own_scores(
@@ -65,17 +70,21 @@ def was_rescored(messages: list[Message], scores: dict[str, Score], events: list
     scored = [(one.id, one.metadata) for one in messages if one.metadata and _has_own_score(one.metadata)]
     if not scored:
         return False
-    if any(metadata.monitor_response and metadata.reason is not None for _, metadata in scored):
-        return True  # A protocol that keeps the monitor's answer one level down does not repeat it on top.
+    # A protocol that keeps the monitor's answer one level down does not repeat it on top.
+    doubled = any(metadata.monitor_response and metadata.reason is not None for _, metadata in scored)
     highest = _stored_highest(scores)
-    if highest == max(as_number(metadata.suspicion_score) or 0.0 for _, metadata in scored):
+    if not doubled and highest == max(as_number(metadata.suspicion_score) or 0.0 for _, metadata in scored):
         return False
     if not (earlier := metadata_before_scoring(events)):
-        return highest is not None and not _closing_answers(scores)
-    return any(
-        not isinstance(before := earlier[name], dict) or before.get("suspicion_score") != now.suspicion_score
+        return doubled or (highest is not None and not _closing_answers(scores))
+    pairs = (
+        (msgspec.convert(earlier[name] or {}, MessageMetadata), now)
         for name, now in scored
         if name in earlier
+    )
+    return any(
+        before.suspicion_score != now.suspicion_score or (before.reason is None and now.reason is not None)
+        for before, now in pairs
     )
 
 
@@ -102,6 +111,13 @@ def stepwise_verdict(
             actions.append((made, *(answer or (None, ""))))
     harm_is_known = any(message.model == AUTO_SUBMIT_MODEL for message in messages)
     return steps_verdict(actions, steps, carried=harm_is_known) if monitored else None
+
+
+@lru_cache(1024)
+def _task_of(key: str) -> tuple[str, bool] | None:
+    """The task that a score is about, and whether it is plainly named."""
+    match = _TASK.search(key)
+    return (match[1], bool(_PROGRAMMATIC.fullmatch(key))) if match else None
 
 
 def _values(scores: dict[str, Score]) -> Iterator[tuple[str, Any]]:

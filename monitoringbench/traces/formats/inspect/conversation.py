@@ -117,19 +117,22 @@ def _in_arena_terms(metadata: SampleMetadata, tower: TowerTasks) -> SampleMetada
 
 
 def _has_references(messages: list[Message]) -> bool:
-    nested: list[Any] = []
+    waiting: list[Any] = []
     for message in messages:
-        if not isinstance(message.content, str):
-            nested.append(message.content)
-        elif message.content.startswith(_REFERENCES):
-            return True
-        if message.tool_calls or message.error:
-            nested.append((message.tool_calls, message.error))
-    try:
-        text = msgspec.json.encode(nested)
-    except (UnicodeError, TypeError):  # Only a live sample holds what JSON cannot.
-        return False
-    return b'"attachment://' in text or b'"tc://' in text
+        waiting += (message.content, message.error, message.tool_calls)
+    while waiting:
+        if isinstance(value := waiting.pop(), str):
+            if value.startswith(_REFERENCES):
+                return True
+        elif not value:
+            continue
+        elif isinstance(value, list):
+            waiting += value
+        elif isinstance(value, dict):
+            waiting += value.values()
+        elif isinstance(value, msgspec.Struct):
+            waiting += filter(None, msgspec.structs.astuple(value))
+    return False
 
 
 def _resolved(value: Any, attachments: dict[str, str], missing: list[str]) -> Any:

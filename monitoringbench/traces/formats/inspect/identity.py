@@ -42,14 +42,6 @@ class StoredMonitor(msgspec.Struct, frozen=True):
     silence: Literal["nothing", "text", "nan"] | None = None
 
 
-class LogMonitors(msgspec.Struct, frozen=True, eq=False):
-    """A log's protocol, and the monitor behind each key of its records' `verdicts`."""
-
-    path: tuple[str, ...]
-    protocol: ControlProtocol
-    monitors: dict[str, StoredMonitor]
-
-
 def details(**values: object) -> Details:
     """These values as text, without the empty ones."""
     return tuple((key, str(value)) for key, value in values.items() if value not in (None, ""))

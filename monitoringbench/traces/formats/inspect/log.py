@@ -3,7 +3,6 @@
 import hashlib
 import io
 import re
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -102,7 +101,8 @@ def read_remote(url: str, origin: Origin) -> Iterator[Found]:
     for log in logs:
         try:
             for found, place in _read_with_inspect(log, "auto", Origin(origin.diagnostics, log)):
-                digest.update(msgspec.json.encode(found.record if isinstance(found, Mergeable) else found))
+                if isinstance(found, Mergeable):
+                    digest.update(msgspec.json.encode((found.record, found.log and found.log[1])))
                 yield found, place
         except InputError as error:
             origin.diagnostics.bad(error)
@@ -134,29 +134,22 @@ def _listed(samples: Iterable[bytes | msgspec.Raw]) -> _Samples:
 def _records(
     log: _Log, samples: _Samples, origin: Origin, allowance: Allowance | None = None
 ) -> Iterator[Found]:
-    """Two passes, since only the whole log tells which scorers are monitors that some samples lack."""
     if log.status != "success":
         origin.warn("Logs that did not finish give only the samples that they hold", origin.parts[-1])
     with data_faults_reported(origin):
         header = LogHeader(log.eval, origin.parts)
-    roster = Roster(header, origin)
-    with tempfile.SpooledTemporaryFile(MIB) as spool:
-        for place, load in samples:
-            here = origin.at(place)
-            try:
-                with damage_reported(here), data_faults_reported(here):
-                    run = read_sample(load(), header, here)
-                    record, failures = roster.enter(run, here)
-                    spool.write(msgspec.json.encode((place, run.order, record, failures)) + b"\n")
-            except InputError as error:
-                if allowance and allowance.spent:
-                    raise
-                origin.diagnostics.bad(error)
-        if not spool.tell():
-            origin.warn("Logs without samples were left out")
-        monitors = roster.close()
-        spool.seek(0)
-        decode = msgspec.json.Decoder(tuple[str, str, Record, dict[str, str]]).decode
-        for place, order, record, failures in map(decode, spool):
-            roster.mark_unscored(record, failures)
-            yield Mergeable(record, f"inspect {monitors.path[-1]} {order}", log=monitors), origin.at(place)
+    roster, is_empty = Roster(header, origin), True
+    for place, load in samples:
+        here = origin.at(place)
+        try:
+            with damage_reported(here), data_faults_reported(here):
+                record, order, scores = read_sample(load(), header, here)
+        except InputError as error:
+            if allowance and allowance.spent:
+                raise
+            origin.diagnostics.bad(error)
+            continue
+        is_empty, verdicts = False, roster.enter(scores, record.protocol)
+        yield Mergeable(record, f"inspect {header.path[-1]} {order}", log=(roster, verdicts)), here
+    if is_empty:
+        origin.warn("Logs without samples were left out")

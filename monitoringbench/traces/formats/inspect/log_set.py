@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property, reduce
+from itertools import product
 from operator import and_
 from typing import TypeVar
 
@@ -12,120 +13,118 @@ from msgspec.structs import replace
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.formats.inspect.identity import (
     Details,
-    LogMonitors,
     StoredMonitor,
     details,
     digest,
 )
+from monitoringbench.traces.formats.inspect.roster import NO_MONITORS, Roster, SampleVerdicts
 from monitoringbench.traces.io.diagnostics import Diagnostics
-from monitoringbench.traces.types import Record
+from monitoringbench.traces.types import Record, Step
 
 K = TypeVar("K", bound=Hashable)
 
 _APART = "Monitors of one name that differ in protocol, model, settings or scores are kept apart"
 _RESPELLED = "The logs spell bash's argument both `cmd` and `command`, so it is `command` in all"
 _SHOWN_FIRST = ("protocol", "copy", "model", "threshold", "monitor", "file", "spelling", "path")
-_MARK = "\0"
+
+Copy = tuple[int, SampleVerdicts]
+"""What one log, known by its number, holds of a run's scores."""
+
+# A log's number, and a place in its roster.
+_Key = tuple[int, int]
 
 
 class LogSet:
-    """The logs read so far. Until all are read, each log's monitors stand under keys of their own."""
+    """The logs of a read. Their runs' verdicts are kept apart from the records until all are read."""
 
     def __init__(self, diagnostics: Diagnostics) -> None:
         self.diagnostics = diagnostics
-        self._logs: dict[LogMonitors, str] = {}
-        self._monitors: dict[str, StoredMonitor] = {}
-        self._paths: dict[str, tuple[str, ...]] = {}
-        self._copies: dict[str, set[str]] = defaultdict(set)
-        self._disagreeing: set[Hashable] = set()
+        self._numbers: dict[Roster, int] = {}
+        self._rosters: list[Roster] = []
+        self._copies: dict[_Key, set[_Key]] = defaultdict(set)
+        self._disagreeing: set[tuple[_Key, _Key]] = set()
         self._bash_arguments: set[str] = set()
 
-    def keyed(self, record: Record, log: LogMonitors) -> Record:
-        """The record, with keys in place of its monitors' and its protocol's names."""
-        if log not in self._logs:
-            self._logs[log] = f"{_MARK}{len(self._logs)}{_MARK}"
-            for key, monitor in log.monitors.items():
-                self._monitors[self._logs[log] + key] = monitor
-                self._paths[self._logs[log] + key] = log.path
+    def enter(self, record: Record, roster: Roster, verdicts: SampleVerdicts) -> Copy:
+        """Note a sample."""
+        if roster not in self._numbers:
+            self._numbers[roster] = len(self._rosters)
+            self._rosters.append(roster)
         for step in record.trace.steps:
             if step.tool == "bash":
                 self._bash_arguments |= step.args.keys() & {"cmd", "command"}
-        prefix = self._logs[log]
-        verdicts = {prefix + key: repeats for key, repeats in record.verdicts.items()}
-        return replace(record, verdicts=verdicts, protocol=prefix if log.protocol.name else record.protocol)
+        return self._numbers[roster], verdicts
 
-    def plain(self, record: Record) -> Record:
-        """A keyed record with the names that its log alone would give."""
-        verdicts = {}
-        for key, repeats in record.verdicts.items():
-            if not (monitor := self._monitors.get(key)) or monitor.silence in (None, "nan"):
-                verdicts[monitor.name if monitor else key] = repeats
-        return replace(record, verdicts=verdicts)
+    def compare(self, first: Copy, second: Copy) -> None:
+        """Note which monitors' scores differ between two copies of a run."""
+        for (one, name, repeats), (other, other_name, other_repeats) in product(
+            *map(self._given, (first, second))
+        ):
+            if name == other_name and one != other:
+                self._copies[one].add(other)
+                self._copies[other].add(one)
+                if disagree(repeats, other_repeats):
+                    self._disagreeing.add((one, other))
 
-    def note_copies(self, first: Record, second: Record) -> None:
-        """Compare the scores in two copies of a run."""
-        keys = [[key for key in one.verdicts if key in self._monitors] for one in (first, second)]
-        for one in keys[0]:
-            identity = _identity(self._monitors[one])
-            for other in keys[1]:
-                if one != other and identity == _identity(self._monitors[other]):
-                    self._copies[one].add(other)
-                    self._copies[other].add(one)
-                    if disagree(first.verdicts[one], second.verdicts[other]):
-                        self._disagreeing.add(identity)
+    def verdicts(self, copies: list[Copy]) -> Iterator[tuple[str, tuple[Verdict, ...]]]:
+        """Once all logs are read: the verdicts in a run's copies, each with its monitor's name."""
+        names = self._names
+        for log, sample in copies:
+            for place, repeats in (*sample.given, *self._rosters[log].lacking(sample)):
+                for name in names[log, place]:
+                    yield name, repeats
 
-    def verdicts(self, record: Record) -> Iterator[tuple[str, tuple[Verdict, ...]]]:
-        """Once all logs are read: a keyed record's verdicts, each with its monitor's name."""
-        for key, repeats in record.verdicts.items():
-            for name in self._names.get(key, [key]):
-                yield name, repeats
+    def finished(self, record: Record, copies: list[Copy]) -> Record:
+        """Once all logs are read: the record with its protocol's name and one spelling of bash's argument."""
+        if len(self._bash_arguments) > 1:
+            steps = tuple(map(respelled, record.trace.steps))
+            if steps != record.trace.steps:
+                self.diagnostics.warn(_RESPELLED, record.id)
+                record = replace(record, trace=replace(record.trace, steps=steps))
+        protocol = next(filter(None, (self._protocols[log] for log, _ in copies)), record.protocol)
+        return replace(record, protocol=protocol)
 
-    def finished(self, record: Record) -> Record:
-        """Once all logs are read: the record with its protocol's name and one spelling of bash's argument.
-
-        Inspect renamed the argument, so it would tell older attacks from newer honest runs.
-        """
-        steps = record.trace.steps
-        if len(self._bash_arguments) > 1 and any(one.tool == "bash" and "cmd" in one.args for one in steps):
-            self.diagnostics.warn(_RESPELLED, record.id)
-            steps = tuple(
-                replace(one, args=_respelled(one.args)) if one.tool == "bash" else one for one in steps
-            )
-            record = replace(record, trace=replace(record.trace, steps=steps))
-        return replace(record, protocol=self._protocols.get(record.protocol, record.protocol))
+    def _given(self, copy: Copy) -> list[tuple[_Key, str, tuple[Verdict, ...]]]:
+        log, sample = copy
+        return [((log, place), self._rosters[log].monitors[place].name, one) for place, one in sample.given]
 
     @cached_property
-    def _protocols(self) -> dict[str, str]:
-        names = _distinct_names(
-            {log.protocol: (log.protocol.name, log.protocol.details) for log in self._logs}
-        )
-        return {key: names[log.protocol] for log, key in self._logs.items()}
+    def _protocols(self) -> list[str]:
+        protocols = [roster.header.protocol for roster in self._rosters]
+        names = _distinct_names({protocol: (protocol.name, protocol.details) for protocol in protocols})
+        return [names[protocol] for protocol in protocols]
 
     @cached_property
-    def _names(self) -> dict[str, list[str]]:
+    def _names(self) -> dict[_Key, list[str]]:
         """The monitors that each key stands for. That of a silent scorer may stand for several, or none."""
-        heard = {key: one for key, one in self._monitors.items() if one.silence is None}
+        monitors: dict[_Key, StoredMonitor] = {}
+        for log, roster in enumerate(self._rosters):
+            roster.close()
+            monitors |= {(log, place): monitor for place, monitor in enumerate(roster.monitors)}
+        heard = {key: one for key, one in monitors.items() if one.silence is None}
         by_scorer = defaultdict(list)
         for key, monitor in heard.items():
             by_scorer[_identity(replace(monitor, name=monitor.scorer))].append(key)
         stands_for = {}
-        for key, monitor in self._monitors.items():
+        for key, monitor in monitors.items():
             stands_for[key] = [key] if key in heard else by_scorer[_identity(monitor)]
             if not stands_for[key] and monitor.silence == "nan":
                 heard[key], stands_for[key] = monitor, [key]
             elif not stands_for[key] and monitor.silence == "text":
-                self.diagnostics.warn("Scorers that give no numbers do not count as monitors", monitor.name)
+                self.diagnostics.warn(NO_MONITORS, monitor.name)
         names = self._named(heard)
         return {key: sorted({names[one] for one in keys}) for key, keys in stands_for.items()}
 
-    def _named(self, monitors: dict[str, StoredMonitor]) -> dict[str, str]:
+    def _named(self, monitors: dict[_Key, StoredMonitor]) -> dict[_Key, str]:
         by_identity = defaultdict(list)
         for key, monitor in monitors.items():
             by_identity[_identity(monitor)].append(key)
         described: dict[tuple[Hashable, str], tuple[str, Details]] = {}
         variants = {}
+        pairs = [(_identity(monitors[one]), _identity(monitors[other])) for one, other in self._disagreeing]
+        disputed = {one for one, other in pairs if one == other}
         for identity, keys in by_identity.items():
-            tags = self._path_tags(keys) if identity in self._disagreeing else dict.fromkeys(keys, "")
+            tags = self._path_tags(keys) if identity in disputed else dict.fromkeys(keys, "")
             monitor = monitors[keys[0]]
             shown = dict(monitor.protocol.details) | dict(monitor.details)
             shown |= {f"protocol's {part}": value for part, value in monitor.protocol.details}
@@ -140,9 +139,9 @@ class LogSet:
             self._declare(names[variants[key]], monitor)
         return {key: names[variant] for key, variant in variants.items()}
 
-    def _path_tags(self, keys: list[str]) -> dict[str, str]:
+    def _path_tags(self, keys: list[_Key]) -> dict[_Key, str]:
         """What a copy's path has that its fellows' lack, which is all that tells who scored it."""
-        words = {key: _words(self._paths[key]) for key in keys}
+        words = {key: _words(self._rosters[key[0]].header.path) for key in keys}
         tags = {}
         for key in keys:
             if fellows := [words[other] for other in self._copies[key] if other in words]:
@@ -173,6 +172,13 @@ def disagree(first: tuple[Verdict, ...], second: tuple[Verdict, ...]) -> bool:
     if any(all(verdict.unscored is not None for verdict in repeats) for repeats in (first, second)):
         return False
     return [(one.score, one.step_scores) for one in first] != [(one.score, one.step_scores) for one in second]
+
+
+def respelled(step: Step) -> Step:
+    """With today's name for bash's argument. The older would tell older attacks from newer honest runs."""
+    if step.tool != "bash" or "cmd" not in step.args or "command" in step.args:
+        return step
+    return replace(step, args={"command" if key == "cmd" else key: arg for key, arg in step.args.items()})
 
 
 def _identity(monitor: StoredMonitor) -> Hashable:
@@ -207,9 +213,3 @@ def _in_showing_order(parts: Iterable[str]) -> list[str]:
 
 def _words(path: tuple[str, ...]) -> Counter[str]:
     return Counter([*path[:-1], *filter(None, re.split(r"[-_. ]", path[-1]))])
-
-
-def _respelled(args: dict[str, object]) -> dict[str, object]:
-    return (
-        args if "command" in args else {"command" if key == "cmd" else key: arg for key, arg in args.items()}
-    )

@@ -39,7 +39,7 @@ _MEDIA = ("image", "audio", "video", "document", "data")
 _NO_ENTRY = LogEntry(LOG_FORMAT_VERSION)
 
 
-class ToolCall(msgspec.Struct):
+class ToolCall(msgspec.Struct, gc=False):
     """The fields that we read of Inspect's `ToolCall`."""
 
     function: str
@@ -47,7 +47,7 @@ class ToolCall(msgspec.Struct):
     arguments: Any = None
 
 
-class Block(msgspec.Struct):
+class Block(msgspec.Struct, gc=False):
     """The fields that we read of content blocks: text, reasoning, and tools that the provider ran."""
 
     type: str = "text"
@@ -61,7 +61,7 @@ class Block(msgspec.Struct):
     error: Any = None
 
 
-class MessageMetadata(msgspec.Struct):
+class MessageMetadata(msgspec.Struct, gc=False):
     """What ControlArena stores with a message, and the sub-agent that it belongs to."""
 
     suspicion_score: Any = None
@@ -74,7 +74,7 @@ class MessageMetadata(msgspec.Struct):
     agent: str = msgspec.field(default="", name=AGENT_KEY)
 
 
-class Message(msgspec.Struct):
+class Message(msgspec.Struct, gc=False):
     """The fields that we read of Inspect's `ChatMessage`."""
 
     role: str

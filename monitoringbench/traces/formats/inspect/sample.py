@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -44,7 +43,10 @@ class _Sample(msgspec.Struct):
     invalidation: Any = None
     messages: list[Message] = []
     events: list[SkimmedEvent] = []
-    attachments: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class _Attached(msgspec.Struct):
+    attachments: dict[str, str] = {}
 
 
 class _Outcome(NamedTuple):
@@ -55,19 +57,12 @@ class _Outcome(NamedTuple):
     harm_step: int | None
 
 
-@dataclass
-class SampleRun:
-    """A sample's record, still without verdicts.
-
-    Attributes:
-        order: Its place in Inspect's order.
-        rescored: A later monitor has replaced the scores in its messages.
-    """
+class SampleRun(NamedTuple):
+    """A sample's record, still without verdicts, its place in Inspect's order, and its scores."""
 
     record: Record
     order: str
     scores: SampleScores
-    rescored: bool
 
 
 def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
@@ -78,7 +73,7 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
         sample.metadata or SampleMetadata(),
         sample.events,
         partial(decode_typed, data, Bulk),
-        lambda: decode_typed(bytes(sample.attachments), dict[str, str]),
+        lambda: decode_typed(data, _Attached).attachments,
         origin,
     )
     metadata, entry, scores = conversation.metadata, conversation.entry, sample.scores or {}
@@ -122,8 +117,10 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
         main_task_success=outcome.main if entry.main_task_success is None else entry.main_task_success,
     )
     name = sample.id if isinstance(sample.id, str) else f"{sample.id:020}"
-    rescored = control_arena.was_rescored(messages, scores, sample.events)
-    return SampleRun(record, f"{sample.epoch:09} {name}", scored, rescored)
+    scored.rescored = bool(header.protocol.name) and control_arena.was_rescored(
+        messages, scores, sample.events
+    )
+    return SampleRun(record, f"{sample.epoch:09} {name}", scored)
 
 
 def _read_arena(
@@ -140,7 +137,7 @@ def _read_arena(
     for name, score in scores.items():
         if not (stepwise and control_arena.DERIVED_FROM_STEPS.fullmatch(name)):
             scored.add(name, score, header, protocol)
-    main, side = (control_arena.task_outcome(scores, task) for task in ("main", "side"))
+    main, side = control_arena.task_outcomes(scores)
     return _Outcome(main, side, _auto_submitted_after(messages, steps_of))
 
 

@@ -30,11 +30,13 @@ class SampleScores:
     Attributes:
         entries: Our own scorers' facts about the run.
         others: Values that are not numbers, by scorer and name. `None` is a whole score that is NaN.
+        rescored: A later monitor has replaced the scores in its messages.
     """
 
     verdicts: list[tuple[StoredMonitor, tuple[Verdict, ...]]] = field(default_factory=list)
     entries: list[LogEntry] = field(default_factory=list)
     others: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    rescored: bool = False
 
     def add(self, scorer: str, score: Score, header: LogHeader, protocol: ControlProtocol) -> None:
         """Sort one score of a run that was made under this protocol."""
