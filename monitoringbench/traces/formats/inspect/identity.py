@@ -23,7 +23,7 @@ class ControlProtocol(msgspec.Struct, frozen=True):
     blocks: bool = False
 
 
-class StoredMonitor(msgspec.Struct, frozen=True):
+class StoredMonitor(msgspec.Struct, frozen=True, cache_hash=True):
     """A monitor as one log knows it. Two are the same if `name`, `protocol` and `details` are.
 
     Attributes:
