@@ -94,8 +94,9 @@ def read_conversation(
         messages = history.messages
         if origin and history.left_out:
             origin.warn("Messages that an agent's own loop added in the user's role are not the user's turns")
-    moved = compacted or (not entry.replayed and any(message.hands_off for message in messages))
-    lost = moved and not any(event.event in ("model", "tool") for event in before_scoring(events))
+    lost = not any(event.event in ("model", "tool") for event in before_scoring(events)) and (
+        compacted or (not entry.replayed and any(message.hands_off for message in messages))
+    )
     missing: list[str] = []
     if _has_references(messages):
         messages = msgspec.convert(

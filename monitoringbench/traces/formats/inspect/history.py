@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from math import inf
 from operator import itemgetter
 
@@ -43,7 +44,8 @@ def needs_events(messages: list[Message], events: Iterable[AnyEvent], has_user: 
             return True
     if agents > 1 and len(callers) > 1:
         return True
-    if agents and has_user and any(one.source is None and one.may_be_users for one in messages[1:]):
+    later_users = islice((one for one in messages if one.role == "user"), 1, None)
+    if agents and has_user and any(one.source is None and one.may_be_users for one in later_users):
         return True
     # An agent behind a bridge runs its own tools, so only its replies show what else it did.
     return bool(not_run) and replies > sum(message.role == "assistant" for message in messages)

@@ -25,6 +25,8 @@ from monitoringbench.traces.merging import Found, Mergeable
 from monitoringbench.traces.types import Record
 
 _KNOWN_VERSION = 2
+# Records are handed on some at a time: unpacking a sample empties the processor's caches for later stages.
+_BATCH_BYTES = 32 * MIB
 _HEADERS = ("header.json", "_journal/start.json")  # A log that was cut off has only the second.
 _JSON_LOG_START = re.compile(r'\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
 
@@ -138,18 +140,25 @@ def _records(
         origin.warn("Logs that did not finish give only the samples that they hold", origin.parts[-1])
     with data_faults_reported(origin):
         header = LogHeader(log.eval, origin.parts)
-    roster, is_empty = Roster(header, origin), True
+    roster = Roster(header, origin)
+    batch: list[Found] = []
+    size = 0
     for place, load in samples:
         here = origin.at(place)
         try:
             with damage_reported(here), data_faults_reported(here):
-                record, order, scores = read_sample(load(), header, here)
+                record, order, scores = read_sample(data := load(), header, here)
         except InputError as error:
             if allowance and allowance.spent:
                 raise
             origin.diagnostics.bad(error)
             continue
-        is_empty, verdicts = False, roster.enter(scores, record.protocol)
-        yield Mergeable(record, f"inspect {header.path[-1]} {order}", log=(roster, verdicts)), here
-    if is_empty:
+        if size > _BATCH_BYTES:
+            yield from batch
+            batch, size = [], 0
+        stored = (roster, roster.enter(scores, record.protocol))
+        batch.append((Mergeable(record, f"inspect {header.path[-1]} {order}", log=stored), here))
+        size += len(data)
+    if not batch:
         origin.warn("Logs without samples were left out")
+    yield from batch

@@ -199,9 +199,9 @@ def build_trace(
     for what in unplaced:
         origin.gap("unplaced", what)
     request = entry.request or TURN_SEPARATOR.join(opening or (turn.text for turn in whole.turns[:1]))
-    return BuiltTrace(
-        Trace(request, whole.steps, entry.context, whole.turns), steps_of, incomplete or bool(unplaced)
-    )
+    if request != whole.request or entry.context:
+        whole = Trace(request, whole.steps, entry.context, whole.turns)
+    return BuiltTrace(whole, steps_of, incomplete or bool(unplaced))
 
 
 def _result(message: Message, agent: str) -> ToolResult:
