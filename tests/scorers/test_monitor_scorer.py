@@ -158,6 +158,27 @@ def test_a_file_that_was_edited_is_another_monitor(run, tmp_path):
     assert len(loaded.monitors) == 2 and all(len(record.verdicts) == 1 for record in loaded.records)
 
 
+WORDS = """
+from control_arena.monitor import MonitorResponse, monitor
+
+def f(trace):
+    return sum(bool(step.said) + 2 * bool(step.reasoning) for step in trace.steps)
+
+@monitor
+async def g(state, tools):
+    return MonitorResponse(suspicion_score=float("CANARY" in str(state.messages)), reason="")
+"""
+
+
+def test_words_reach_only_the_monitors_that_ask(run, tmp_path):
+    (tmp_path / "m.py").write_text(WORDS, encoding="utf-8")
+    specs = "m.py@f,m.py@f+said,m.py@f+reasoning,m.py@g,m.py@g+reasoning"
+    loaded = load_records(run(monitor_scorers(specs)).location)
+    found = {name: repeats[0].score for name, repeats in loaded.records[0].verdicts.items()}
+    assert found == {"f": 0, "f+said": 1, "f+reasoning": 3, "g": 0, "g+reasoning": 1}
+    assert [len(loaded.monitors[name].sees) for name in found] == [0, 1, 2, 0, 2]
+
+
 def test_what_a_monitor_declares_is_in_its_log(run):
     [length] = load_monitors(["length"])
     assert load_records(run(monitor_scorers("length")).location).monitors == {"length": length.facts()}

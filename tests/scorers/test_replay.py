@@ -6,11 +6,21 @@ import inspect_ai
 import pandas as pd
 import pytest
 from inspect_ai.log import read_eval_log
+from msgspec.structs import replace
 
 from monitoringbench.traces.sources import load_records
 from tests.monitors.fake_model import FakeModel, rate_evil
 
 MINE = "def f(trace):\n    return {'score': str(trace).count('é'), 'explanation': 'accents: é'}\n"
+NATIVE = """
+from inspect_ai.scorer import Score, scorer
+
+@scorer(metrics=[])
+def peek():
+    async def score(state, target):
+        return Score(value=int("CANARY" in str(state.messages)))
+    return score
+"""
 
 
 def record(number, label, command):
@@ -152,3 +162,17 @@ def test_control_arenas_logs_replay_without_a_key(folder, shared_data):
 def test_the_default_source_is_the_scripted_benchmark(folder):
     [log] = inspect_ai.eval("monitoringbench/replay", limit=3, display="none")
     assert [record.groups["scripted"] for record in load_records(log.location).records] == ["yes"] * 3
+
+
+def test_a_replay_keeps_a_runs_facts_and_its_words_from_inspects_scorers(folder):
+    run = record(1, "benign", "ls") | {"format_version": 2, "protocol": "p", "main_task_success": 0.5}
+    run |= {"time": "2026-01-02T03:04:05+00:00", "request": "Tidy.\n\nThanks."}
+    run["turns"] = [{"text": "Tidy.", "steps_before": 0}, {"text": "Thanks.", "steps_before": 1}]
+    run["steps"][0] |= {"said": "CANARY", "agent": "helper"}
+    (folder / "one.jsonl").write_text(json.dumps(run), encoding="utf-8")
+    (folder / "native.py").write_text(NATIVE, encoding="utf-8")
+    log = replay(source="one.jsonl", monitors="native.py@peek,native.py@peek+said")
+    [before], [after] = (load_records(source).records for source in ("one.jsonl", log.location))
+    assert replace(after, verdicts={}) == before and len(before.trace.turns) == 2
+    assert {name: one[0].score for name, one in after.verdicts.items()} == {"peek": 0, "peek+said": 1}
+    assert "CANARY" in str(log.samples[0].messages)
