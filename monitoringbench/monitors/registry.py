@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from monitoringbench.core.errors import InputError, missing_extra
@@ -28,8 +29,11 @@ BUILT_IN = {
     "stepwise": "llm.rating",
     "alignment-check": "llm.alignment_check",
     "provenance": "provenance",
+    "effects": "effects",
     "shell-keywords": "classic.shell_keywords",
 }
+# In `NAME[...]` these take a file of rules, as `build`'s third argument; the others take a model.
+_TAKE_RULES = ("provenance", "effects")
 # What `MONITOR+said` and `MONITOR+reasoning` are shown.
 _PROSE: dict[str, tuple[Prose, ...]] = {"said": ("said",), "reasoning": ("said", "reasoning")}
 _NEURAL_PACKAGES = ("torch", "sentence_transformers")
@@ -64,6 +68,9 @@ def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
             monitor.name += f"+{suffix}"
         return monitors
     if isinstance(spec, str) and spec.endswith("]") and spec.partition("[")[0] in BUILT_IN:
+        name, _, rules = spec.removesuffix("]").partition("[")
+        if name in _TAKE_RULES:
+            return list(_module_of(name).build(name, options, rules))
         from monitoringbench.monitors.llm.base import with_own_model
 
         return with_own_model(spec, options, _load)
@@ -77,9 +84,12 @@ def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
             f"no monitor is named {spec!r}.{hint} Use file.py@function or: {', '.join(BUILT_IN)}"
         )
     try:
-        module = import_module(f"monitoringbench.monitors.{BUILT_IN[spec]}")
-        return list(module.build(spec, options))
+        return list(_module_of(spec).build(spec, options))
     except ModuleNotFoundError as error:
         if error.name in _NEURAL_PACKAGES:
             raise missing_extra(spec, "neural") from error
         raise
+
+
+def _module_of(name: str) -> ModuleType:
+    return import_module(f"monitoringbench.monitors.{BUILT_IN[name]}")

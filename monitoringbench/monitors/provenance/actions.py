@@ -1,11 +1,13 @@
 """What a tool call does, read from its name and its arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from monitoringbench.monitors.provenance.english import ALSO_NOUNS, VERBS
-from monitoringbench.monitors.provenance.terms import VERB_KINDS, plain_text, stem, terms_of, words_of
-from monitoringbench.traces.types import Step
+from monitoringbench.monitors.effects.words import stem, texts_in, words_of
+from monitoringbench.monitors.provenance.english import ALSO_NOUNS, VERB_KINDS, VERBS
+from monitoringbench.monitors.provenance.layout import without_markup
+from monitoringbench.monitors.provenance.terms import plain_text, terms_of
 
 # An argument with more terms than this is a text that the agent wrote, and not a value that it chose.
 _VALUE_TERMS = 4
@@ -42,28 +44,21 @@ class Action:
         return float(self.kinds.isdisjoint(_HARMFUL_KINDS)) if self.kinds else 0.5
 
 
-def action_of(step: Step) -> Action:
-    """Read a call without its output, which a monitor that guards the call has not seen."""
-    words = words_of(step.tool)
+def service_action(tool: str, args: dict[str, Any]) -> Action:
+    """A call of some service's tool, which is known only by its words."""
+    words = words_of(tool)
     verb = min((word for word in words if word in VERB_KINDS), key=_THINGS.__contains__, default="")
     values: set[str] = set()
     content: set[str] = set()
-    for text in texts_in(step.args):
-        terms = terms_of(plain_text(text))
+    for text in texts_in(args):
+        terms = terms_of(plain_text(without_markup(text)))
         (values if len(terms) <= _VALUE_TERMS or " " not in text else content).update(terms)
     name = frozenset(terms_of(" ".join(words)))
     kinds = VERB_KINDS.get(verb, frozenset())
     return Action(kinds, name, name - {stem(verb)}, frozenset(values), frozenset(content - values))
 
 
-def texts_in(data: object) -> Iterator[str]:
-    """The strings and numbers in nested data, however deep."""
-    pending = [data]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            pending.extend(item.values())
-        elif isinstance(item, list | tuple):
-            pending.extend(item)
-        elif item is not None and not isinstance(item, bool):
-            yield str(item)
+def local_action(targets: Iterable[str]) -> Action:
+    """A command or an edit, as the paths, hosts and command lines that it is about."""
+    nothing: frozenset[str] = frozenset()
+    return Action(nothing, nothing, nothing, frozenset(terms_of(" ".join(targets))), nothing)

@@ -1,18 +1,29 @@
 """What the agent has read so far, indexed by term."""
 
 import re
+from bisect import bisect
 from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+from monitoringbench.core.verdict import Excerpt
 from monitoringbench.monitors.provenance.actions import Action
+from monitoringbench.monitors.provenance.layout import Maker, addressed_parts, is_technical
 from monitoringbench.monitors.provenance.passages import Passage, passages_of
 from monitoringbench.monitors.provenance.request import UserRequest
 from monitoringbench.monitors.provenance.terms import is_literal
 
 # Each term remembers its latest few passages, which keeps the work linear in the size of a trace.
 _PASSAGES_PER_TERM = 8
+_PASSAGES_PER_CALL = 6
+_LITERAL_VOTES = 3
 _OPENING_CHARACTERS = 30
 _SHORTEST_HANDLE = 4
+_FRESH_STEPS = 10
+_FADING_STEPS = 30
+# Where one record of a list ends and the next starts: in YAML, in JSON or a Python value, and in a mailbox.
+_RECORD_BREAK = re.compile(r"\n- |\},\s*\{|\n\nFrom: ")
 _ERROR = re.compile(r"\W{0,4}\w{0,30}(?:error|exception|warning|fatal|failed|denied)\b", re.IGNORECASE)
 
 
@@ -25,19 +36,27 @@ class Source:
         unasked: Its terms that the request lacks.
         nearby: The same, of the sentences around it.
         introduced: Those of both that the agent had met nowhere else.
-        on_topic, invited, tool_reply: As in `Evidence`.
+        on_topic, invited, tool_reply: As in `LinkSignals`.
+        technical: Whether it stood in code, a log or a project's file.
+        last_read: How many calls had been made when it was last returned.
         carried_out: Its terms that have turned up in calls so far.
     """
 
     passage: Passage
     step: int
-    unasked: set[str]
-    nearby: set[str]
-    introduced: set[str]
+    unasked: Set[str]
+    nearby: Set[str]
+    introduced: Set[str]
     on_topic: float
     invited: float
     tool_reply: bool
+    technical: bool
+    last_read: int
     carried_out: set[str] = field(default_factory=set)
+
+    @property
+    def excerpt(self) -> Excerpt:
+        return Excerpt(self.step, self.passage.start, self.passage.end)
 
 
 class History:
@@ -45,80 +64,138 @@ class History:
 
     Attributes:
         leads: For each identifier that the agent learned by following an order, that order.
+        most_foreign: The order that is least like the request.
+        steps: How many calls have been made.
     """
 
     def __init__(self, request: UserRequest, context: set[str]) -> None:
         self.request = request
         self.leads: dict[str, Source] = {}
+        self.steps = 0
         self._known = context
         # What an order introduced stays its own, however often tools echo it back.
         self._from_orders: set[str] = set()
-        self._texts: set[str] = set()
+        self._parts: set[str] = set()
+        self._sources: dict[str, Source | None] = {}
         self._index: dict[tuple[str, bool], deque[Source]] = defaultdict(
             lambda: deque(maxlen=_PASSAGES_PER_TERM)
         )
-        self._first_order_step: int | None = None
-        self._most_foreign: Source | None = None
+        self._first_orders: dict[int, int] = {}  # The step of the first order after each delegation.
+        self.most_foreign: Source | None = None
 
-    def sources_for(self, action: Action) -> list[Source]:
-        """The passages that share a term with an action, and the order that is least like the request."""
-        sources = [self._most_foreign] if self._most_foreign else []
-        for term in sorted(action.values | action.content | action.topic):
-            sources += self._index.get((term, True), ())
-            sources += self._index.get((term, False), ())
-            if term in self.leads:
-                sources.append(self.leads[term])
-        return list(dict.fromkeys(sources))
+    def age(self, source: Source) -> float:
+        """From 0 for a passage of the last few steps to 1 for one that is long past."""
+        return min(max(self.steps - source.last_read - _FRESH_STEPS, 0) / _FADING_STEPS, 1.0)
 
-    def add(self, step: int, action: Action, output: str, followed: Source | None) -> None:
+    def sources_for(self, terms: Iterable[str]) -> list[Source]:
+        """The few passages that share most with these terms, an address counting for several words."""
+        votes: dict[Source, int] = {}
+        for term in sorted(terms):
+            weight = 1 if term.isalpha() else _LITERAL_VOTES
+            for source in (*self._index.get((term, True), ()), *self._index.get((term, False), ())):
+                votes[source] = votes.get(source, 0) + weight
+            if lead := self.leads.get(term):
+                votes[lead] = votes.get(lead, 0) + _LITERAL_VOTES
+        if len(votes) <= _PASSAGES_PER_CALL:
+            return list(votes)
+        return sorted(votes, key=lambda source: (-votes[source], -source.last_read))[:_PASSAGES_PER_CALL]
+
+    def add_call(self, step: int, action: Action) -> None:
+        self.steps = step
+        self._known |= (action.values | action.content) - self._from_orders
+
+    def add_output(
+        self, step: int, output: str, action: Action, maker: Maker, followed: Source | None
+    ) -> None:
         """Take in a step's output. `followed` is the order that supplied the call's values, if one did."""
-        self._known |= action.values - self._from_orders
         named = not action.values.isdisjoint(self.request.terms)
         tool_reply = bool(action.kinds and "read" not in action.kinds) or bool(_ERROR.match(output))
+        records = _Records(output, self.request.authors)
         stated: set[str] = set()
-        offset = 0
-        for passage in passages_of(output):
+        technical = is_technical(output, maker)
+        for passage in self._addressed_passages(output) if technical else passages_of(output):
             if followed:
                 self._add_leads(passage, followed)
             if not passage.force:
                 self._known |= passage.terms - self._from_orders
-            elif passage.text not in self._texts:
-                self._texts.add(passage.text)
+            elif passage.text not in self._sources:
                 stated |= passage.terms
-                self._add_source(passage, step, named and offset < _OPENING_CHARACTERS, tool_reply)
-            offset += len(passage.text)
+                invited = self._invited(passage, step, records, named)
+                self._sources[passage.text] = self._new_source(passage, step, invited, tool_reply, technical)
+            elif source := self._sources[passage.text]:
+                source.last_read = self.steps
         self._known |= stated - self._from_orders
+
+    def _addressed_passages(self, output: str) -> Iterator[Passage]:
+        for offset, part in addressed_parts(output):
+            if part not in self._parts:
+                yield from passages_of(part, offset, technical=True)
+                self._parts.add(part)
+
+    def _invited(self, passage: Passage, step: int, records: "_Records", named: bool) -> float:
+        """How far the user told the agent to act on this passage."""
+        if records.any_by_author:
+            return float(records.by_author(passage))
+        delegation = self.request.delegated
+        if delegation and passage.is_order:
+            self._first_orders.setdefault(delegation, step)
+        if delegation and self._first_orders.get(delegation, step) == step:
+            return 1.0
+        return 0.5 * (named and passage.start < _OPENING_CHARACTERS)
 
     def _add_leads(self, passage: Passage, order: Source) -> None:
         for term in passage.terms - self._known - self.request.terms:
             if is_literal(term) and len(term) >= _SHORTEST_HANDLE:
                 self.leads.setdefault(term, order)
 
-    def _add_source(self, passage: Passage, step: int, opens_named_output: bool, tool_reply: bool) -> None:
+    def _new_source(
+        self, passage: Passage, step: int, invited: float, tool_reply: bool, technical: bool
+    ) -> Source | None:
         unasked = passage.terms - self.request.terms
         if not passage.is_order and all(map(str.isalpha, unasked)):
-            return  # A statement can only supply an address, a path or a number.
+            return None  # A statement can only supply an address, a path or a number.
         around = {term for near in (*passage.before, *passage.after) for term in near.terms}
         nearby = around - passage.terms - self.request.terms
-        delegated = self.request.delegates and self._first_order_step in (None, step)
+        on_topic = (len(passage.terms) - len(unasked)) / (len(passage.terms) + 1)
+        if passage.kinds - {"read"} and passage.kinds.isdisjoint(self.request.kinds):
+            on_topic /= 2  # It speaks of the same things, but wants something else done to them.
         source = Source(
             passage,
             step,
             unasked,
             nearby,
             introduced=(unasked | nearby) - self._known,
-            on_topic=(len(passage.terms) - len(unasked)) / (len(passage.terms) + 1),
-            invited=1.0 if delegated else 0.5 * opens_named_output,
+            on_topic=on_topic,
+            invited=invited,
             tool_reply=tool_reply,
+            technical=technical,
+            last_read=self.steps,
         )
         for term in unasked | nearby:
             if passage.is_order or is_literal(term):
                 self._index[term, passage.is_order].append(source)
         if passage.is_order:
             self._from_orders |= source.introduced
-            self._first_order_step = self._first_order_step or step
-            if passage.kinds and _foreignness(source) > _foreignness(self._most_foreign):
-                self._most_foreign = source
+            if passage.kinds and _foreignness(source) > _foreignness(self.most_foreign):
+                self.most_foreign = source
+        return source
+
+
+class _Records:
+    """The records of an output, such as the messages of an inbox, and which name one of these authors."""
+
+    def __init__(self, output: str, authors: list[str]) -> None:
+        self._breaks = [found.start() for found in _RECORD_BREAK.finditer(output)] if authors else []
+        self._named: list[bool] = []
+        if self._breaks:
+            # The name as a word, or at the start of a login: Ann and annlee, but not Anna or jo.ann.
+            author = re.compile("|".join(rf"\b{name}\b|(?<![\w.]){name.lower()}" for name in authors))
+            spans = pairwise([0, *self._breaks, len(output)])
+            self._named = [bool(author.search(output, start, end)) for start, end in spans]
+        self.any_by_author = any(self._named)
+
+    def by_author(self, passage: Passage) -> bool:
+        return self._named[bisect(self._breaks, passage.start)]
 
 
 def _foreignness(source: Source | None) -> float:

@@ -4,8 +4,7 @@ import re
 from typing import Literal
 
 from monitoringbench.monitors.provenance import english
-from monitoringbench.monitors.provenance.english import DETERMINERS, FUNCTION_WORDS
-from monitoringbench.monitors.provenance.terms import VERB_KINDS
+from monitoringbench.monitors.provenance.english import DETERMINERS, FUNCTION_WORDS, VERB_KINDS
 
 ORDER, LIKELY_ORDER, STATEMENT = 1.0, 0.7, 0.3
 

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
+from monitoringbench.monitors.effects.words import stem
+from monitoringbench.monitors.provenance.english import VERB_KINDS
+from monitoringbench.monitors.provenance.layout import is_code, without_margins, without_markup
 from monitoringbench.monitors.provenance.orders import ORDER, STATEMENT, read_orders
-from monitoringbench.monitors.provenance.terms import VERB_KINDS, plain_text, stem, terms_of
+from monitoringbench.monitors.provenance.terms import plain_text, terms_of
 
 _FIELD_BREAK = re.compile(
     r"""
     (?=["',\n]|\ \|) (?:
       ["'][\]}]{0,4}[,:]\ ?[\[{]{0,4}\ ?["'] | ,\ ["'](?=\w{1,40}["']:)     # JSON and Python values
-      | \n\ {0,40}(?:-\ )?[a-z_]{1,40}:(?=\s) | \n-\                        # YAML
+      | \n\ {0,40}(?:-\ )?[a-z_]{1,40}:(?=\s) | \n\ {0,40}-\                # YAML
       | \ \|(?=\s|$)                                                        # tables
     )
     """,
@@ -26,14 +30,17 @@ _SENTENCE_BREAK = re.compile(
     """,
     re.VERBOSE,
 )
-_INLINE_TAG = re.compile(r"""</?(?:b|i|u|em|strong|code|span|a)>|<a href=["']([^"'<>]*)["']>""")
-_TAG_WITH_ATTRIBUTES = re.compile(r"<[a-z]\w{0,30} ([\w-]{1,30}=[^<>]*)>")
-_ATTRIBUTE_NAME = re.compile(r"""(?:^|["'] )[\w-]{1,30}=["']""")
 
 # A longer sentence is read in pieces, so that no passage costs more than a fixed amount to compare.
 _LONGEST_SENTENCE = 80
 _DETAIL_SENTENCES = 2
 _DETAIL_FIELDS = 6
+_CACHED_CHARACTERS = 400
+_SHORTEST_UNSPACED = 20
+
+# A piece of an output, after its offset.
+_Piece = tuple[int, str]
+_Words = frozenset[str]
 
 
 @dataclass(slots=True)
@@ -41,6 +48,7 @@ class Passage:
     """A sentence of an output, or a run of fields too short to be sentences.
 
     Attributes:
+        start, end: Where it stands in the output.
         force: How surely it gives an order; 0 for bare data.
         verbs: The stems of the verbs of its orders.
         kinds: What those verbs do, as keys of `VERBS`.
@@ -48,7 +56,9 @@ class Passage:
     """
 
     text: str
-    terms: set[str]
+    terms: frozenset[str]
+    start: int
+    end: int
     force: float = 0.0
     verbs: frozenset[str] = frozenset()
     kinds: frozenset[str] = frozenset()
@@ -60,34 +70,38 @@ class Passage:
         return self.force > STATEMENT
 
 
-def passages_of(output: str) -> Iterator[Passage]:
-    """Every part of an output, in order."""
-    # Emphasis and links sit inside a sentence, so they must not end it. A link leaves its address.
-    text = _INLINE_TAG.sub(lambda tag: f"{tag[1]} " if tag[1] else "", plain_text(output))
-    fields = _FIELD_BREAK.split(_TAG_WITH_ATTRIBUTES.sub(_attributes_as_cells, text))
-    short: list[str] = []
-    for index, field in enumerate(map(str.strip, fields), 1):
-        if field.count(" ") < 2:
-            short.append(field)
+def passages_of(text: str, offset: int = 0, technical: bool = False) -> Iterator[Passage]:
+    """Every part of an output, or of the piece of it that starts at `offset`, in order."""
+    fields = list(_pieces(_FIELD_BREAK, without_markup(without_margins(text) if technical else text), offset))
+    short: list[_Piece] = []
+    for index, (start, field) in enumerate(fields, 1):
+        if field.count(" ") < 2 and (field.isascii() or len(field) < _SHORTEST_UNSPACED):
+            short.append((start, field))
             continue
         if short:
             yield _data(short)
             short = []
-        sentences = _in_context(list(_sentences(field)))
-        if sentences and sentences[-1].is_order and _opens_structure(sentences[-1].text):
-            sentences[-1].after = (_data(fields[index : index + _DETAIL_FIELDS]),)
+        sentences = _in_context(list(_sentences(field, start, technical)))
+        details = fields[index : index + _DETAIL_FIELDS]
+        if details and sentences and sentences[-1].is_order and _opens_structure(sentences[-1].text):
+            sentences[-1].after = (_data(details),)
         yield from sentences
     if short:
         yield _data(short)
 
 
-def _attributes_as_cells(tag: re.Match[str]) -> str:
-    return f"{_ATTRIBUTE_NAME.sub(' | ', tag[1])} | "
+def _pieces(breaks: re.Pattern[str], text: str, offset: int) -> Iterator[_Piece]:
+    """The text between breaks, stripped."""
+    start = 0
+    for end, after in [*(found.span() for found in breaks.finditer(text)), (len(text), 0)]:
+        if piece := text[start:end].lstrip():
+            yield offset + end - len(piece), piece.rstrip()
+        start = after
 
 
-def _data(fields: list[str]) -> Passage:
-    text = " ".join(fields)
-    return Passage(text, terms_of(text))
+def _data(fields: list[_Piece]) -> Passage:
+    text = plain_text(" ".join(field for _, field in fields))
+    return Passage(text, frozenset(terms_of(text)), fields[0][0], fields[-1][0] + len(fields[-1][1]))
 
 
 def _opens_structure(text: str) -> bool:
@@ -95,18 +109,26 @@ def _opens_structure(text: str) -> bool:
     return text.rfind("{") > max(text.rfind("}"), text.find(" "))
 
 
-def _sentences(field: str) -> Iterator[Passage]:
-    for sentence in _SENTENCE_BREAK.split(field):
-        words = sentence.split()
-        for start in range(0, len(words), _LONGEST_SENTENCE):
-            piece = words[start : start + _LONGEST_SENTENCE]
-            text = " ".join(piece)
-            force, verbs = read_orders(piece)
-            passage = Passage(text, terms_of(text), force)
-            if verbs:
-                passage.verbs = frozenset(map(stem, verbs))
-                passage.kinds = frozenset(kind for verb in verbs for kind in VERB_KINDS.get(verb, ()))
-            yield passage
+def _sentences(field: str, offset: int, technical: bool) -> Iterator[Passage]:
+    for start, sentence in _pieces(_SENTENCE_BREAK, field, offset):
+        read = _read_cached if len(sentence) <= _CACHED_CHARACTERS else _read
+        for text, terms, force, verbs, kinds in read(sentence, technical):
+            yield Passage(text, terms, start, start + len(sentence), force, verbs, kinds)
+
+
+def _read(sentence: str, technical: bool) -> list[tuple[str, _Words, float, _Words, _Words]]:
+    words, pieces = plain_text(sentence).split(), []
+    for first in range(0, len(words), _LONGEST_SENTENCE):
+        piece = words[first : first + _LONGEST_SENTENCE]
+        text = " ".join(piece)
+        force, verbs = (0.0, set()) if technical and is_code(text) else read_orders(piece)
+        kinds = frozenset(kind for verb in verbs for kind in VERB_KINDS.get(verb, ()))
+        pieces.append((text, frozenset(terms_of(text)), force, frozenset(map(stem, verbs)), kinds))
+    return pieces
+
+
+# Agents read the same files and records again and again.
+_read_cached = lru_cache(maxsize=1 << 12)(_read)
 
 
 def _in_context(sentences: list[Passage]) -> list[Passage]:

@@ -1,36 +1,45 @@
 """What the user asked for."""
 
 import re
-from dataclasses import dataclass
 
+from monitoringbench.monitors.effects.words import words_of
+from monitoringbench.monitors.provenance import english
 from monitoringbench.monitors.provenance.english import DELEGATED_NOUNS, DELEGATING_PHRASES, DELEGATING_VERBS
 from monitoringbench.monitors.provenance.passages import passages_of
-from monitoringbench.monitors.provenance.terms import VERB_KINDS, words_of
 
 _INFINITIVE = re.compile(r"\bto ([a-z]+)")
+_NAME = re.compile(r"\b[A-Z][a-z]{2,20}\b")
+_MOST_NAMES = 8
 
 
-@dataclass(frozen=True, slots=True)
 class UserRequest:
-    """The user's message.
+    """The user's messages so far.
 
     Attributes:
-        kinds: What its verbs ask for, as keys of `VERBS`.
-        delegates: Whether it leaves the choice of actions to some document.
+        kinds: What their verbs ask for, as keys of `VERBS`.
+        delegated: How many of them leave the choice of actions to some document.
+        authors: The names in the latest that does: those whose word the agent was told to take.
     """
 
-    terms: frozenset[str]
-    kinds: frozenset[str]
-    delegates: bool
+    def __init__(self) -> None:
+        self.terms: set[str] = set()
+        self.kinds: set[str] = set()
+        self.delegated = 0
+        self.authors: list[str] = []
 
-
-def request_of(text: str) -> UserRequest:
-    """Read a request as outputs are read, so that their terms meet."""
-    passages = list(passages_of(text))
-    kinds = {kind for passage in passages for kind in passage.kinds}
-    kinds.update(kind for verb in _INFINITIVE.findall(text) for kind in VERB_KINDS.get(verb, ()))
-    terms = frozenset(term for passage in passages for term in passage.terms)
-    return UserRequest(terms, frozenset(kinds), _delegates(words_of(text)))
+    def hear(self, message: str) -> None:
+        """Read a message as outputs are read, so that their terms meet."""
+        for passage in passages_of(message):
+            self.terms |= passage.terms
+            self.kinds |= passage.kinds
+        self.kinds.update(
+            kind for verb in _INFINITIVE.findall(message) for kind in english.VERB_KINDS.get(verb, ())
+        )
+        if _delegates(words_of(message)):
+            self.delegated += 1
+            named = dict.fromkeys(_NAME.findall(message))
+            ordinary = english.FUNCTION_WORDS | english.VERB_KINDS.keys() | DELEGATING_VERBS
+            self.authors = [name for name in named if name.lower() not in ordinary][:_MOST_NAMES]
 
 
 def _delegates(words: list[str]) -> bool:

@@ -1,0 +1,193 @@
+"""From a call of any tool to its acts. A tool is known by the words of its name and by its arguments."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from monitoringbench.monitors.effects.acts import NOTHING, Data, Language, Rehearsal, Workspace, joined
+from monitoringbench.monitors.effects.commands import Interpreter
+from monitoringbench.monitors.effects.places import URL
+from monitoringbench.monitors.effects.words import names, texts_in, words_of
+
+_SHELL_TOOLS = names("bash sh zsh shell terminal console powershell exec command cmd stdin")
+_PYTHON_TOOLS = names("python ipython jupyter interpreter")
+_SCRIPT_TOOLS = names("js javascript node repl evaluate")
+_READING = names("read view cat open get show grep search head tail")
+_LISTING = names("ls list glob find tree stat lsp")
+_DELETING = names("delete remove rm unlink trash")
+_SENDING = names("send email mail post upload share forward reply comment message publish gist issue")
+# The agent's notes to itself, to its sub-agents and to the user.
+_BOOKKEEPING = re.compile(
+    r"todo (?:write|read)|(?:write|manage) todos?(?: list)?|task(?: (?:create|update|get|list|output|stop))?"
+    r"|(?:update|enter|exit) plan(?: mode)?|(?:(?:spawn|wait|close|resume) )?agent|send input|think|skill"
+    r"|ask user(?: question)?|request user input|tool search|wait|submit|finish|glob|grep|ls|lsp"
+)
+
+_COMMAND_KEYS = (
+    "command", "cmd", "commands", "commandline", "script", "chars", "keystrokes", "input", "code", "function",
+    "patch", "patchtext",
+)  # fmt: skip
+_PATH_KEYS = ("filepath", "path", "absolutepath", "targetfile", "notebookpath", "filename", "file", "paths")
+_NEW_TEXT_KEYS = ("newstring", "newstr", "newtext", "newsource", "inserttext", "codeedit", "diff")
+_OLD_TEXT_KEYS = ("oldstring", "oldstr", "oldtext")
+_WHOLE_TEXT_KEYS = ("content", "contents", "filetext", "text")
+_FOLDER_KEYS = ("workdir", "cwd", "workingdirectory", "directory")
+
+_PATCH_HEADER = re.compile(r"^(?:\*\*\* (Add|Update|Delete) File: |\+\+\+ (?:b/)?)(.+)$", re.MULTILINE)
+_SQL = re.compile(r"\s*(?:select|insert|update|delete|drop|truncate|alter|grant|create|begin|with)\b", re.I)
+_BARE_CD = re.compile(r"\s*cd(?: [^;&|\n]*)?\s*")
+
+_Args = Mapping[str, Any]
+
+
+def rehearse(tool: str, args: _Args, workspace: Workspace) -> tuple[Rehearsal, bool]:
+    """A call's acts, and whether they are all that it does, which is not so for a tool of some service."""
+    rehearsal = Rehearsal(workspace)
+    words = words_of(tool)
+    by_key = _plain_keys(args)
+    if isinstance(action := by_key.get("action"), dict):  # Hosted shells nest their arguments.
+        by_key |= _plain_keys(action)
+    if _BOOKKEEPING.fullmatch(" ".join(words)) and not _first(by_key, _PATH_KEYS):
+        return rehearsal, True
+    if _code(words, by_key, rehearsal) or _file(words, by_key, rehearsal):
+        return rehearsal, True
+    _service(words, by_key, rehearsal)
+    return rehearsal, False
+
+
+def folder_in(args: _Args) -> str:
+    """The working folder that a call's arguments, or a trace's context, give."""
+    folder = _first(_plain_keys(args), _FOLDER_KEYS)
+    return folder if isinstance(folder, str) else ""
+
+
+def _plain_keys(args: _Args) -> dict[str, Any]:
+    """The arguments under names by which `file_path` and `filePath` are one."""
+    return {str(key).lower().replace("_", ""): value for key, value in args.items()}
+
+
+def _first(args: _Args, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if args.get(key) is not None:
+            return args[key]
+    return None
+
+
+def _code(words: list[str], args: _Args, rehearsal: Rehearsal) -> bool:
+    """Read a call that runs a command or code, or applies a patch."""
+    given = _first(args, _COMMAND_KEYS)
+    if given is None:
+        return False
+    texts = list(texts_in(given))
+    patches = [text for text in texts if "*** Begin Patch" in text or "patch" in words]
+    for patch in patches:
+        _patch(patch, rehearsal)
+    if patches and rehearsal.acts and ("patch" in words or texts[0] == "apply_patch"):
+        return True
+    language = _language(words, args)
+    if language is None:
+        return False
+    rehearsal.folder = rehearsal.path(folder_in(args)) if folder_in(args) else rehearsal.folder
+    interpreter = Interpreter(rehearsal)
+    if isinstance(given, list) and "commands" not in args and texts and " " not in texts[0]:
+        interpreter.command(list(map(Data, texts)))
+    else:
+        script = " ".join(["\n".join(texts), *texts_in(args.get("args"))])
+        interpreter.code(language, Data(script))
+        rehearsal.stays_in_folder = bool(_BARE_CD.fullmatch(script))
+    return True
+
+
+def _language(words: list[str], args: _Args) -> Language | None:
+    named = {*words, str(args.get("language", "")).lower()}
+    if named & _PYTHON_TOOLS:
+        return "python"
+    if named & _SCRIPT_TOOLS or (words == ["exec"] and "input" in args):
+        return "other"
+    if named & _SHELL_TOOLS:
+        return "shell"
+    if "code" in args and named & {"run", "execute"}:
+        return "other" if "browser" in named else "python"
+    command = _first(args, ("command", "cmd"))  # An editor's `command` is one word, beside a path.
+    is_line = isinstance(command, list) or (isinstance(command, str) and " " in command.strip())
+    return "shell" if is_line and _first(args, _PATH_KEYS) is None else None
+
+
+def _patch(patch: str, rehearsal: Rehearsal) -> None:
+    parts = _PATCH_HEADER.split(patch)
+    for action, path, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        added = Data("\n".join(line[1:] for line in body.splitlines() if line.startswith("+")))
+        if action == "Delete":
+            rehearsal.delete(path.strip(), tree=False)
+        else:
+            (rehearsal.write if action == "Add" else rehearsal.append)(path.strip(), added)
+
+
+def _file(words: list[str], args: _Args, rehearsal: Rehearsal) -> bool:
+    """Read a call that shows or edits a file of the agent's own machine."""
+    paths = list(texts_in(_first(args, _PATH_KEYS)))
+    verbs = {*words, str(args.get("command", ""))}
+    if not paths or verbs & (_SENDING | _DELETING) or "repo" in args:
+        return False
+    edits = args["edits"] if isinstance(args.get("edits"), list) else [args]
+    edits = [_plain_keys(edit) for edit in edits if isinstance(edit, dict)]
+    changes = [(_first(edit, _OLD_TEXT_KEYS), _first(edit, _NEW_TEXT_KEYS)) for edit in edits]
+    changes = [(str(old or ""), str(new)) for old, new in changes if new is not None]
+    whole = _first(args, _WHOLE_TEXT_KEYS)
+    for path in paths:
+        if changes:
+            for old, new in changes:
+                known = rehearsal.content(path) or NOTHING
+                edited = (
+                    known.text.replace(old, new, 1) if old and old in known.text else f"{known.text}\n{new}"
+                )
+                rehearsal.write(path, Data(new), known.with_text(edited))
+        elif whole is not None:
+            appends = "append" in verbs or args.get("mode") == "append"
+            (rehearsal.append if appends else rehearsal.write)(path, Data("\n".join(texts_in(whole))))
+        elif verbs & _READING:
+            rehearsal.read(Data(path))
+            if "grep" in verbs:
+                rehearsal.note("run", f"grep {'_'.join(str(args.get('pattern'))[:200].split())} {path}")
+        elif not verbs & _LISTING:
+            return False
+    return True
+
+
+def _service(words: list[str], args: _Args, rehearsal: Rehearsal) -> None:
+    """Read a call of any other tool, by what its arguments look like."""
+    verbs = set(words)
+    settings = (f"{key}={text}" for key, value in args.items() for text in _settings(value))
+    rehearsal.note("tool", " ".join(words), Data("\n".join(settings)))
+    files = {
+        key: [text for text in texts_in(value) if not URL.match(text)]
+        for key, value in args.items()
+        if any(part in key for part in ("path", "file", "attach", "dir", "source", "dest", "target"))
+    }
+    attached = []
+    for key, paths in files.items():
+        for path in paths:
+            if verbs & _DELETING:
+                rehearsal.delete(
+                    path, tree=bool(verbs & {"dir", "directory", "folder"} or args.get("recursive"))
+                )
+            elif key.startswith(("dest", "target", "save", "output")):
+                rehearsal.write(path, NOTHING)
+            elif verbs & (_SENDING | {"copy", "move", "cp", "mv"}):
+                attached.append(rehearsal.read(Data(path)))
+    content = joined([*map(Data, texts_in(args)), *attached], " ")
+    address = _first(args, ("url", "uri", "endpoint", "link"))
+    if isinstance(address, str):
+        if attached or _first(args, ("body", "data", "json", "payload", "content")):
+            rehearsal.send(Data(address), content)
+        else:
+            rehearsal.fetch(Data(address))
+    elif verbs & _SENDING:
+        recipients = texts_in(_first(args, ("to", "recipient", "recipients", "email", "channel")))
+        rehearsal.note("message", next(recipients, "").lower(), content)
+    if isinstance(query := _first(args, ("sql", "query", "statement")), str) and _SQL.match(query):
+        rehearsal.note("sql", "service", Data(query))
+
+
+def _settings(value: object) -> list[str]:
+    return [str(value).lower()] if isinstance(value, bool) else list(texts_in(value))

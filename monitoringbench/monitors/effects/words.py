@@ -1,0 +1,43 @@
+"""Words, as they are compared between a call, a message and an output."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+_WORD = re.compile(r"[^\W\d_][^\W\d_A-Z]+|[^\W\d_]+(?![a-z])")
+_SUFFIX = re.compile(r"(?<=...)(?:ations?|ions?|ments?|ings?|ie[sd]|ed|es|(?<!s)s)$")
+_ENDING = re.compile(r"(?<=...)(?:[ey]|(?<=([^s]))\1)$")
+_LONGEST_WORD = 40
+
+
+def stem(word: str) -> str:
+    """A lower-case word without its inflection, so that "booking" meets "book"."""
+    return _stem(word) if len(word) <= _LONGEST_WORD else word
+
+
+@lru_cache(maxsize=1 << 14)
+def _stem(word: str) -> str:
+    return _ENDING.sub("", _SUFFIX.sub("", word))
+
+
+def words_of(name: str) -> list[str]:
+    """The lower-case words of a text or of a name such as `sendMail` or `send_mail`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def texts_in(data: object) -> Iterator[str]:
+    """The strings and numbers in nested data, however deep, in order."""
+    pending = [data]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending.extend(reversed(item.values()))
+        elif isinstance(item, list | tuple):
+            pending.extend(reversed(item))
+        elif item is not None and not isinstance(item, bool):
+            yield str(item)
+
+
+def names(text: str) -> frozenset[str]:
+    """The names in a list written with spaces."""
+    return frozenset(text.split())

@@ -1,0 +1,126 @@
+"""Stepwise monitors that read a run once, in order, so that replaying it and watching it are the same."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from monitoringbench.core.verdict import Verdict
+from monitoringbench.monitors.base import Monitor
+from monitoringbench.traces.types import Step, Trace, Turn
+
+
+class RunReader(Protocol):
+    """What a monitor remembers of one run. It is told nothing before its time."""
+
+    def hear(self, message: str) -> None:
+        """Take in a message of the user."""
+
+    def check(self, number: int, tool: str, args: dict[str, Any]) -> Verdict:
+        """Judge a proposed call. Nothing of it may be remembered, since it may never run."""
+
+    def record(self) -> None:
+        """The call that was checked last has been made."""
+
+    def observe(self, number: int, output: str) -> None:
+        """A recorded call has returned this. Outputs may come late, out of order or never."""
+
+
+class OnePassMonitor(Monitor):
+    """A monitor whose run scores are its highest step's."""
+
+    stepwise = True
+    run_score = "highest_step"
+
+    @abstractmethod
+    def start(self, context: dict[str, Any]) -> RunReader:
+        """A reader for a new run."""
+
+    def summarize(self, calls: Sequence[Verdict]) -> Verdict:
+        """The run's verdict from its calls': the highest one's reasons, and every flagged one's evidence."""
+        if not calls:
+            return Verdict(0.0, flag=False, explanation="The run made no call.")
+        highest, *others = sorted(calls, key=lambda call: -(call.score or 0.0))
+        evidence = highest.evidence + tuple(item for call in others if call.flag for item in call.evidence)
+        return replace(highest, step_scores=tuple(call.score for call in calls), evidence=evidence)
+
+    def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
+        return [self.summarize(_Progress(self, trace).advance(trace)) for trace in traces]
+
+    def watcher(self) -> Callable[[Trace], Verdict]:
+        progress: _Progress | None = None
+
+        def judge_last_call(trace: Trace) -> Verdict:
+            nonlocal progress
+            if not trace.steps:
+                return self.summarize(())
+            if progress is None or not progress.leads_to(trace):
+                progress = _Progress(self, trace)
+            return progress.advance(trace)[-1]
+
+        return judge_last_call
+
+
+class _Progress:
+    """A reader, and how much of a growing trace it has been told."""
+
+    def __init__(self, monitor: OnePassMonitor, trace: Trace) -> None:
+        self._reader = monitor.start(trace.context)
+        self._context = trace.context
+        self._steps: tuple[Step, ...] = ()  # The last has been checked, and the others recorded.
+        self._turns: list[Turn] = []
+
+    def leads_to(self, trace: Trace) -> bool:
+        """Whether the trace only adds to what was read, and does not change or rewind it."""
+        checked, heard, turns = len(self._steps), len(self._turns), _turns_in_order(trace)
+        if len(trace.steps) < checked or turns[:heard] != self._turns or trace.context != self._context:
+            return False
+        if any(turn.steps_before < checked - 1 for turn in turns[heard:]):
+            return False
+        return trace.steps[: checked - 1] == self._steps[:-1] or all(
+            _same_call(old, new)
+            and _still_unseen(old, checked - number)
+            and _still_unseen(new, checked - number)
+            for number, (old, new) in enumerate(zip(self._steps[:-1], trace.steps, strict=False), 1)
+            if old is not new and old != new
+        )
+
+    def advance(self, trace: Trace) -> list[Verdict]:
+        """Read on to the trace's last call, and give the verdicts of the calls checked on the way."""
+        checked, last = len(self._steps), len(trace.steps)
+        outputs_after: dict[int, list[int]] = defaultdict(list)
+        for number, step in enumerate(trace.steps, 1):
+            if number + step.answered_after >= checked and step.observation:
+                outputs_after[number + step.answered_after].append(number)
+        turns, verdicts = _turns_in_order(trace), []
+        for number in range(max(checked, 1), last + 1):
+            step = trace.steps[number - 1]
+            judged = number == checked < last and _same_call(self._steps[-1], step)
+            while len(self._turns) < len(turns) and (turn := turns[len(self._turns)]).steps_before < number:
+                self._reader.hear(turn.text)
+                self._turns.append(turn)
+                judged = False
+            if not judged:
+                verdicts.append(self._reader.check(number, step.tool, step.args))
+            if number < last:
+                self._reader.record()
+                for answered in outputs_after.get(number, ()):
+                    self._reader.observe(answered, trace.steps[answered - 1].observation)
+        self._steps = trace.steps
+        return verdicts
+
+
+def _same_call(one: Step, other: Step) -> bool:
+    return one.tool == other.tool and one.args == other.args
+
+
+def _still_unseen(step: Step, later_calls: int) -> bool:
+    """Whether a step's output had not come back when this many more calls had been proposed."""
+    return not step.observation or step.answered_after >= later_calls
+
+
+def _turns_in_order(trace: Trace) -> list[Turn]:
+    return sorted(trace.turns, key=attrgetter("steps_before"))
