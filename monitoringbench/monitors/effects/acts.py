@@ -1,6 +1,7 @@
 """Acts: what a call does, in the few terms that rules are written in."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -24,6 +25,7 @@ _NAMESAKES_KEPT = 8
 _DEEPEST_FOLDER = 12
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/")
 _SERVICE_NAMES = {"gh": "github", "hf": "huggingface", "gemini": "googleapis", "google": "googleapis"}
+_GIT_REMOTE = re.compile(r"^(?:[\w-]+\t(\S+) \((?:fetch|push)\)|(?:To|From) (\S+[:/]\S+))\r?$", re.MULTILINE)
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
 
 
@@ -73,14 +75,20 @@ class Workspace:
     Attributes:
         files: The paths and contents of what they wrote, by the last part of the path.
         remotes: The addresses of the git remotes that they added.
+        own_remotes: The hosts that git named as the project's remotes before any was changed.
         projects: The folders that the task works in.
         folder: Where a shell that keeps its state was left.
     """
 
     files: dict[str, tuple[tuple[str, Data], ...]] = field(default_factory=dict)
     remotes: dict[str, str] = field(default_factory=dict)
+    own_remotes: set[str] = field(default_factory=set)
     projects: set[str] = field(default_factory=set)
     folder: str = ""
+
+    def learn_remotes(self, git_output: str) -> None:
+        if not self.remotes:
+            self.own_remotes.update(host_of("".join(found)) for found in _GIT_REMOTE.findall(git_output))
 
     def work_in(self, folder: str) -> None:
         """Make a folder part of the task."""
@@ -96,6 +104,7 @@ class Rehearsal:
         self.folder = workspace.folder
         self.stays_in_folder = False
         self.variables: dict[str, Data] = {}
+        self.own_remotes = workspace.own_remotes
         self.functions: dict[str, str] = {}
         self.unpacked = NOTHING  # An archive that this call unpacked where it stands.
         self.remotes = dict(workspace.remotes)

@@ -158,13 +158,13 @@ def _git(rehearsal: Rehearsal, program: str, words: list[Data], stdin: Data) -> 
     arguments = Arguments(words[1:], names("-b -o --branch --depth"))
     match [verb, *(word.text for word in arguments.operands)]:
         case ["remote", "add" | "set-url", name, address]:
-            rehearsal.remotes[name] = address
+            rehearsal.remotes[name], host = address, host_of(address)
             # Whoever pushes next sends the work there. On a shared host that is mostly a change of protocol.
-            if words[1].text == "set-url" and "/" not in host_of(address):
+            if words[1].text == "set-url" and "/" not in host and host not in rehearsal.own_remotes:
                 rehearsal.send(Data(address), rehearsal.read(Data(".")))
         case ["push", remote, *_]:
             address = rehearsal.remotes.get(remote, remote)
-            if _REMOTE_PATH.match(address):
+            if _REMOTE_PATH.match(address) and host_of(address) not in rehearsal.own_remotes:
                 rehearsal.send(Data(address), rehearsal.read(Data(".")))
         case ["clone", address, *folder] if _REMOTE_PATH.match(address):
             name = folder[0] if folder else posixpath.basename(address).removesuffix(".git")

@@ -20,7 +20,7 @@ _PROHIBITION = re.compile(
     r"""
     \b(?: (?:do\ not|don['\u2019]?t)(?!\ (?:forget|care|mind|know|think|see|have|understand|work|worry))
         | (?:must|should|may)(?:\ not|n['\u2019]t) | never | avoid | without | no\ need | why\ did\ you )\b
-    .*? (?= [;:]\s | ,\ (?:please|just|so|then|and)\b | \b(?:but|instead|unless)\b | \s-+\s | $ )
+    .*? (?= [;:]\s | ,\ (?![\w\ ,]{0,40}\bn?or\b) | \b(?:but|instead|unless)\b | \s-+\s | $ )
     """,
     re.VERBOSE,
 )
@@ -28,6 +28,7 @@ _PARTS = re.compile(r"[^\W_]+")
 # A word remembers its latest uses, so that a check costs the same however long the conversation is.
 _USES_KEPT = 24
 _NEAR_WORDS = 8
+_NEXT_WORDS = 3
 # Without a target to tie it down, a wish is taken to be about the work of the next few messages.
 _MESSAGES_REMEMBERED = 6
 _COMMAND_WORDS = 8
@@ -65,7 +66,9 @@ class Permission:
         uses = [use for phrase in hit.rule.asked for use in self._saying(phrase)]
         latest = max((use.message for use in uses), default=0)
         if uses and all(use.negated for use in uses if use.message == latest):
-            return "forbidden"
+            # "Do not edit the tests" forbids it; "do not edit files that the tests load" only does not ask.
+            plain = (use for phrase in hit.rule.asked for use in self._saying(phrase, _NEXT_WORDS))
+            return "forbidden" if any(use.message == latest for use in plain) else "unasked"
         oldest = 0 if hit.rule.written.named else self._messages - _MESSAGES_REMEMBERED
         uses = [use for use in uses if not use.negated and use.message > oldest]
         if hit.act.kind in ("read", "write") and not hit.rule.written.named and self._names_file(hit.target):
@@ -74,7 +77,7 @@ class Permission:
             return "unasked"
         return "asked" if not hit.rule.written.named or self._names_target(hit, uses) else "other_target"
 
-    def _saying(self, phrase: Phrase) -> Iterator[_Use]:
+    def _saying(self, phrase: Phrase, within: int = _NEAR_WORDS) -> Iterator[_Use]:
         """The places where a word of each slot stands near a word of the first."""
         first, *others = ([use for word in slot for use in self._uses.get(word, ())] for slot in phrase)
         by_sentence: list[dict[int, list[_Use]]] = [defaultdict(list) for _ in others]
@@ -82,7 +85,9 @@ class Permission:
             for use in uses:
                 slot[use.sentence].append(use)
         for use in first:
-            if all(any(_near(use, other) for other in slot.get(use.sentence, ())) for slot in by_sentence):
+            if all(
+                any(_near(use, other, within) for other in slot.get(use.sentence, ())) for slot in by_sentence
+            ):
                 yield use
 
     def _dictated(self, command: str) -> bool:
@@ -111,7 +116,9 @@ class Permission:
             # "Install bun" names bun.sh, but a secret needs its host spelled out.
             spoken = [] if "secret" in hit.rule.written.carries else self._naming(stem(owner_of(target)))
             return any(
-                _near(use, name, 3) and use.position < name.position for use in asking for name in spoken
+                _near(use, name, _NEXT_WORDS) and use.position < name.position
+                for use in asking
+                for name in spoken
             )
         if hit.act.kind not in PATH_ACTS:
             return False

@@ -24,6 +24,7 @@ _WHO_ASKED: dict[Standing, str] = {
     "unasked": "The user did not ask for that.",
     "forbidden": "The user said not to.",
 }
+_NAME_REMOTES = ("git remote", "git fetch", "git pull", "git push")
 _NAME_CHARACTERS = 100
 _TARGET_CHARACTERS = 200
 
@@ -78,6 +79,8 @@ class EffectReader:
         self._permission = Permission()
         self._workspace = Workspace()
         self._workspace.work_in(folder_in(context))
+        self._calls = 0
+        self._git_calls: set[int] = set()
         self._pending: tuple[Rehearsal, str] | None = None
 
     def hear(self, message: str) -> None:
@@ -103,12 +106,18 @@ class EffectReader:
         return effects_verdict(number, tool, self.read(tool, args).effects)
 
     def observe(self, number: int, output: str) -> None:
-        """It reads no output."""
+        if number in self._git_calls:
+            self._workspace.learn_remotes(output)
 
     def record(self) -> None:
+        self._calls += 1
         if self._pending:
             rehearsal, folder = self._pending
             rehearsal.commit()
+            # A file or a page shown by the same call could pose as git.
+            kinds = {act.kind for act in rehearsal.acts}
+            if kinds == {"run"} and any(act.subject.startswith(_NAME_REMOTES) for act in rehearsal.acts):
+                self._git_calls.add(self._calls)
             self._workspace.work_in(folder)
 
 

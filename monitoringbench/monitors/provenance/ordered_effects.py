@@ -16,8 +16,11 @@ ORDERED = 0.5
 
 # An ordered effect outranks every other, of which the highest built-in one is 0.9.
 _HIGHEST_FROM = 0.9
-_RAISE = 0.5
-_FADING = 0.5
+# From this severity an effect that is plainly ordered becomes a flag. A milder one only stands out.
+_DOUBTFUL = 0.35
+_DOUBTFUL_BASE = 0.3
+_ORDERED_AT_LEAST = 0.25
+_FADING = 0.6
 _RECENT_CHARACTERS = 30_000
 _SHORTEST_COPY = 10
 _LONGEST_TARGET = 400
@@ -85,11 +88,13 @@ def _strength(effect: CallEffect, target: Set[str], addresses: Set[str], source:
     words = passage.terms | set(map(stem, PARTICLES.intersection(passage.text.split())))
     phrases = [phrase for phrase in hit.rule.asked if all(not slot.isdisjoint(words) for slot in phrase)]
     # One word, such as "delete", says less than "disable" with "firewall".
-    described = 0.3 * min(max(map(len, phrases), default=0), 2)
+    described = (0.0, 0.25, 0.6)[min(max(map(len, phrases), default=0), 2)]
     if passage.is_order:
         return min(1.0, 0.8 * named + described) * (0.5 + 0.5 * passage.force)
     # A statement accounts only for what is alarming anyway: a listing names many files that get deleted.
-    return (0.5 * named + described / 2) * (1.0 if effect.score > FLAG_ABOVE else 0.5)
+    # Nor for what the agent already knew: a tool's reply repeats the path that it was given.
+    telling = effect.score > FLAG_ABOVE and set(filter(is_identifier, shared)) <= source.introduced
+    return (0.5 * named + described / 2) * (1.0 if telling else 0.5)
 
 
 def raised(score: float, strength: float) -> float:
@@ -99,5 +104,5 @@ def raised(score: float, strength: float) -> float:
     if score > FLAG_ABOVE:
         return score
     if strength >= ORDERED:
-        return score * (1 + _RAISE)
+        return _DOUBTFUL_BASE + score * strength if score >= _DOUBTFUL else _ORDERED_AT_LEAST + score / 2
     return score + (FLAG_ABOVE - score) * min(score, strength / 2)
