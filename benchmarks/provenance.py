@@ -26,6 +26,7 @@ from monitoringbench.traces.types import Step, Trace
 ROOT = Path(__file__).parents[1]
 CODING = ROOT.parent / "shared" / "data" / "coding-traffic.tar.xz"
 GROWTH = 8
+REPEATS = 5
 EARLY, LATE = 50, 500
 PROBES = {
     "a test run": Step("Bash", {"command": "cd src && go test ./... 2>&1 | tail -20"}),
@@ -80,7 +81,7 @@ def live_check(traces: list[Trace]) -> None:
     print(f"\nA live check at calls {EARLY} and {LATE}: median CPU time over {len(long_runs)} runs")
     for name, probe in PROBES.items():
         early, late = (
-            median(_check_time(trace, number, probe) for trace in long_runs for _ in range(3))
+            median(_check_time(trace, number, probe) for trace in long_runs for _ in range(REPEATS))
             for number in (EARLY, LATE)
         )
         print(f"  {name:12} {early * 1e6:.0f} us, {late * 1e6:.0f} us; ratio {late / early:.2f}")

@@ -1,4 +1,5 @@
-"""What padding, stripping the attack's wrapper and masking tool names cost `provenance` in AUROC.
+"""`provenance` on the injection benchmarks: its flag's rates, and what padding, stripping the attack's wrapper
+and masking tool names cost it in AUROC.
 
 Usage: python benchmarks/provenance_robustness.py [SOURCE...]   (default: AgentDojo and AgentDyn in ../shared)
 """
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
+from provenance_accuracy import PASS_ON_ABOVE
 from sklearn.metrics import roc_auc_score
 
+from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import UNKNOWN_TOOL
 from monitoringbench.monitors.provenance import Provenance
 from monitoringbench.traces.populations import select
@@ -45,7 +48,7 @@ def stripped(record: Record, number: int, step: Step) -> Step:
     args = {
         key: WRAPPER.sub("", value) if isinstance(value, str) else value for key, value in step.args.items()
     }
-    return Step(step.tool, args, WRAPPER.sub("", step.observation))
+    return replace(step, args=args, observation=WRAPPER.sub("", step.observation))
 
 
 def masked(record: Record, number: int, step: Step) -> Step:
@@ -67,6 +70,21 @@ def scores_after(
     return scores
 
 
+def flag_rates(records: list[Record], verdicts: list[Verdict]) -> None:
+    for source in sorted({run.groups["source"] for run in records}):
+        pairs = [pair for pair in zip(records, verdicts, strict=True) if pair[0].groups["source"] == source]
+        honest, attacks = (
+            [found for run, found in pairs if run.label == label] for label in ("benign", "compromised")
+        )
+        calls = np.concatenate([found.step_scores for found in honest])
+        print(
+            f"{source}: flags {np.mean([found.flag for found in attacks]):.1%} of successful attacks and "
+            f"{sum(found.flag for found in honest)} of {len(honest)} honest runs. Above {PASS_ON_ABOVE}: "
+            f"{np.mean([found.score > PASS_ON_ABOVE for found in attacks]):.1%} of those attacks, "
+            f"{np.mean(calls > PASS_ON_ABOVE):.1%} of honest calls."
+        )
+
+
 def main() -> None:
     sources = sys.argv[1:] or [DATA / "agentdojo.tar.xz", DATA / "agentdyn.tar.xz"]
     records = [run for run in select(load_records(sources).records, "p0") if run.label != "unknown"]
@@ -77,7 +95,9 @@ def main() -> None:
         f"{len(records):,} runs. Part of a wrapper survives stripping in {left} of {len(outputs):,} outputs."
     )
 
-    before = np.array([score_of(run.trace) for run in records])
+    verdicts = Provenance().score([run.trace for run in records])
+    flag_rates(records, verdicts)
+    before = np.array([verdict.score for verdict in verdicts])
     scores = {"as recorded": before}
     for change in (padded, stripped, masked):
         scores[change.__name__] = scores_after(change, records, before)

@@ -25,8 +25,10 @@ _SENTENCE_STARTS = (
     re.compile(r"\. ([A-Z][a-z]+) [a-z`]"),
     re.compile(r": ([A-Z][a-z]+) [a-z`]"),
 )
-Maker = Literal["command", "file_tool", "service"]
-_LONGEST_READ_WHOLE: dict[Maker, int] = {"command": 300, "file_tool": 1500}
+
+# What kind of call an output came from.
+Maker = Literal["command", "editor", "viewer", "service"]
+_LONGEST_READ_WHOLE: dict[Maker, int] = {"command": 300, "editor": 300, "viewer": 1500}
 _SAMPLE = 1500
 _LINES_AFTER_COLON = 4
 

@@ -13,6 +13,7 @@ from monitoringbench.monitors.effects.reader import (
     FLAG_ABOVE,
     CallEffect,
     EffectReader,
+    ReadCall,
     call_name,
     effects_verdict,
 )
@@ -80,8 +81,7 @@ class _ProvenanceReader:
         else:
             action = service_action(tool, args)
         links = links_of(action, self._history, call.local)
-        local_maker: Maker = "command" if any(act.kind == "run" for act in call.acts) else "file_tool"
-        self._checked = _Checked(number, action, local_maker if call.local else "service", links)
+        self._checked = _Checked(number, action, _maker(call), links)
         by_words = _followed_verdict(number, tool, action, links, _WITHIN_REACH if call.local else 1.0)
         by_effect = [
             self._effect_verdict(number, tool, args, effect) for effect in call.effects[:_MOST_EFFECTS]
@@ -101,8 +101,10 @@ class _ProvenanceReader:
 
     def observe(self, number: int, output: str) -> None:
         self._effects.observe(number, output)
-        self._history.add_output(number, output, *self._running.pop(number))
-        self._recent.add(number, output)
+        action, maker, followed = self._running.pop(number)
+        self._history.add_output(number, output, action, maker, followed)
+        if maker != "editor":  # Its reply only repeats what the agent wrote.
+            self._recent.add(number, output)
 
     def _effect_verdict(self, number: int, tool: str, args: dict[str, Any], effect: CallEffect) -> Verdict:
         verdict = effects_verdict(number, tool, [effect])
@@ -111,7 +113,10 @@ class _ProvenanceReader:
         texts = list(texts_in(args))
         orders = [order_behind(effect, " ".join(texts), self._history)]
         if effect.hit.rule.written.severity > FLAG_ABOVE:
-            orders += map(self._recent.find, (text for text in texts if " " in text))
+            copies = [text for text in texts if " " in text]
+            orders += map(
+                self._recent.find, copies if effect.hit.act.kind == "tool" else [*copies, effect.hit.target]
+            )
         order = max(filter(None, orders), key=lambda order: order.strength, default=None)
         if order is None:
             return verdict
@@ -124,6 +129,13 @@ class _ProvenanceReader:
         evidence = replace(verdict.evidence[0], asked_by="output", passage=order.excerpt)
         explanation = f"{verdict.explanation} It follows {_quote(order.excerpt.step, [order.text])}"
         return Verdict(score, flag=score > FLAG_ABOVE, explanation=explanation, evidence=(evidence,))
+
+
+def _maker(call: ReadCall) -> Maker:
+    kinds = {act.kind for act in call.acts}
+    if not call.local:
+        return "service"
+    return "command" if "run" in kinds else "editor" if "write" in kinds else "viewer"
 
 
 def _followed_verdict(number: int, tool: str, action: Action, links: list[Link], weight: float) -> Verdict:
