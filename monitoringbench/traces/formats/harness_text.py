@@ -3,7 +3,9 @@
 import re
 
 # These may stand around the user's own words.
-_NOTES = "system-reminder|ide_opened_file|ide_selection|ide_diagnostics|system_notification"
+_NOTES = (
+    "system-reminder|ide_opened_file|ide_selection|ide_diagnostics|post-tool-use-hook|system_notification"
+)
 # These quote other agents and programs, who could forge the closing tag, so all the text is theirs.
 _QUOTES = (
     r"(task|agent|bash)-notification|(teammate|cross-session|agent)-message|local-command-\w+|channel source"

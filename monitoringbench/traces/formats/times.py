@@ -19,12 +19,13 @@ def seconds(value: Any) -> float | None:
     return next((value / unit for unit in (1, 1e3, 1e6, 1e9) if 0 <= value < _LATEST_SECOND * unit), None)
 
 
-def nanoseconds(value: Any) -> int | None:
-    """A span's time, which is a date or is counted in nanoseconds already."""
+def nanoseconds(value: Any, unit: int | None = None) -> int | None:
+    """A span's time. A count is in this many nanoseconds or, without a unit, as its size suggests."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 30:
-        return int(value)
-    if isinstance(value, int):
-        return value if abs(value) < 10**30 else None
+        value = int(value)
+    if isinstance(value, int | float) and 0 <= value < _LATEST_SECOND * 10**9:
+        units = (one for one in (10**9, 10**6, 10**3, 1) if value * one < _LATEST_SECOND * 10**9)
+        return round(value * (unit or next(units)))
     moment = seconds(value)
     return None if moment is None else round(moment * 1e6) * 1000
 

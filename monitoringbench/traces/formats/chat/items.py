@@ -67,7 +67,7 @@ def is_item(value: Any) -> bool:
 
 def role_of(item: Any) -> str | None:
     """`user`, `assistant`, `tool` or `system`, if the item is a message with a role that we know."""
-    return _ROLES.get(as_text(_plain(item).get("role")).lower()) if isinstance(item, dict) else None
+    return _ROLES.get(as_text(_plain(item).get("role")).strip().lower()) if isinstance(item, dict) else None
 
 
 def entries(items: Any, agent: str = "") -> Iterator[Entry]:

@@ -167,14 +167,14 @@ def _fullest(found: dict[str, Any], side: str, candidates: list[Any]) -> tuple[l
     if (standard := found.get(key)) not in (None, ""):
         try:
             messages = decode_json(standard) if isinstance(standard, str) else standard
-            messages = list(map(_repaired, messages)) if isinstance(messages, list) else messages
+            messages = _repaired(messages) if isinstance(messages, list) else messages
             return messages, list(entries(messages))
         except ValueError as error:
             raise ValueError(f"{key} is broken or cut off ({error})") from None
     read: list[tuple[list[Any], list[Entry]]] = []
     for candidate in candidates:
         with suppress(*BAD_DATA):
-            messages = [_repaired(one) for one in _messages(candidate, side) if not _is_definition(one)]
+            messages = _repaired([one for one in _messages(candidate, side) if not _is_definition(one)])
             read += [(messages, list(entries(messages)))] if messages else []
     if not read and any(holds_activity(one) or _is_cut(one) for one in candidates):
         return [], [Unplaced(f"a span's {side}")]
@@ -204,8 +204,18 @@ def _is_definition(message: Any) -> bool:
     return isinstance(content, dict) and ("function" in content or "input_schema" in content)
 
 
-def _repaired(message: Any) -> Any:
-    """A message without the quirks of instrumentations."""
+def _repaired(messages: list[Any]) -> list[Any]:
+    """Messages without the quirks of instrumentations."""
+    repaired: list[Any] = []
+    tools: list[str] = []
+    for message in messages:
+        repaired.append(_repaired_message(message, tools))
+        if role_of(repaired[-1]) == "assistant":
+            tools = [call.tool for one in entries(repaired[-1:]) if isinstance(one, list) for call in one]
+    return repaired
+
+
+def _repaired_message(message: Any, tools: list[str]) -> Any:
     if not isinstance(message, dict) or "role" not in message:
         return message
     content, parts = message.get("content"), message.get("parts")
@@ -214,9 +224,10 @@ def _repaired(message: Any) -> Any:
             return {"role": "assistant", "tool_calls": calls}
     elif isinstance(parts, list) and role_of(message) == "assistant":
         return message | {"parts": [_printed_call(part) or part for part in parts]}
-    if role_of(message) is None:  # It is the name of the tool that answers, or smolagents' `tool-call`.
-        return message | {"role": "assistant" if message["role"] == "tool-call" else "tool"}
-    return message
+    if message["role"] == "tool-call":  # smolagents
+        return message | {"role": "assistant"}
+    is_tools_name = role_of(message) is None and message["role"] in tools
+    return message | {"role": "tool"} if is_tools_name else message
 
 
 def _printed_call(part: Any) -> dict[str, Any] | None:

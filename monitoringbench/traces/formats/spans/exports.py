@@ -85,12 +85,14 @@ def _span(raw: dict[str, Any], origin: Origin) -> Span:
     references = msgspec.convert(raw.get("references") or [], _Objects)
     parent = first(raw, "parentSpanId", "parent_span_id", "parent_id", "parentObservationId")
     parent = parent or raw.get("parent_observation_id") or (references and references[0].get("spanID")) or ""
-    start = nanoseconds(first(raw, "startTimeUnixNano", "start_time", "startTime"))
+    is_jaeger = "operationName" in raw
+    unit = 1 if "startTimeUnixNano" in raw else 1000 if is_jaeger else None
+    start = nanoseconds(first(raw, "startTimeUnixNano", "start_time", "startTime"), unit)
     if not trace or start is None:
         raise ValueError("a span lacks its trace id or its start time")
-    end = nanoseconds(first(raw, "endTimeUnixNano", "end_time", "endTime")) or start
-    if "operationName" in raw:  # Jaeger counts microseconds.
-        end = (start := start * 1000) + 1000 * (nanoseconds(raw.get("duration")) or 0)
+    end = nanoseconds(first(raw, "endTimeUnixNano", "end_time", "endTime"), unit) or start
+    if is_jaeger:
+        end = start + (nanoseconds(raw.get("duration"), unit) or 0)
     attributes = _attributes(first(raw, "attributes", "tags") if not _is_observation(raw) else None)
     # Phoenix's data frames have a column for each attribute.
     attributes |= {key[11:]: value for key, value in raw.items() if key.startswith("attributes.")}

@@ -263,7 +263,11 @@ class History:
         same = self._by_key.get((result.id,), [])[-1:] if result.id else []
         if calls := same or [made for made in thread.latest if not made.result]:
             calls[0].answer(time, result.text)
-        elif not thread.latest:
+        elif not any(
+            made.result and made.result[1] == result.text
+            for made in self._happened
+            if isinstance(made, _Made)
+        ):
             self._stray(result.text, result, time)
 
     def _stray(self, identity: str, entry: Entry, time: int) -> None:
