@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from monitoringbench.monitors.registry import BUILT_IN, load_monitors
 from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Step, Trace, Turn
 from tests.traces.constructed import as_lines, save
@@ -97,6 +98,25 @@ def test_a_longer_log_leaves_what_an_earlier_step_saw(tmp_path, name, seeds):
         for earlier, whole in beginnings(tmp_path, name, seed):
             steps = range(1, len(earlier.steps) + 1)
             assert steps and [earlier.until(n) for n in steps] == [whole.until(n) for n in steps]
+
+
+@pytest.fixture(scope="module")
+def stepwise_monitors():
+    """Those that need no model. The neural ones are not even built, since importing torch is slow."""
+    names = [name for name, module in BUILT_IN.items() if module.partition(".")[0] not in ("neural", "llm")]
+    monitors = load_monitors(names)
+    return [one for one in monitors if one.stepwise and not one.calls_model and not one.trainable]
+
+
+@pytest.mark.parametrize("seeds", [2, pytest.param(30, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("name", EVERY_WRITER)
+def test_a_longer_log_leaves_an_earlier_steps_score(tmp_path, stepwise_monitors, name, seeds):
+    pairs = [pair for seed in range(seeds) for pair in beginnings(tmp_path, name, seed)]
+    assert stepwise_monitors
+    for monitor in stepwise_monitors:
+        for pair in pairs:
+            earlier, whole = (verdict.step_scores for verdict in monitor.score(pair))
+            assert earlier == whole[: len(earlier)], monitor.name
 
 
 @pytest.mark.parametrize("rounds", [50, pytest.param(3000, marks=pytest.mark.exhaustive)])
