@@ -144,6 +144,7 @@ def test_other_files_in_a_folder_are_noted_and_leave_its_hash_alone(tmp_path, cl
     before = load_records([tmp_path]).hashes
     save(tmp_path / "results" / "metrics.csv", b"setting,monitor\n")
     save(tmp_path / "results" / "run.json", {"format_version": 1, "arguments": {}})
+    save(tmp_path / "results" / "alerts.jsonl", as_lines({"format_version": 1, "tool": "ls", "args": {}}))
     save(tmp_path / "results" / "report.html", b"<!doctype html>")
     save(tmp_path / "labels.xlsx", zipped({"xl/workbook.xml": b"<x/>"}))
     (tmp_path / "results" / "loop").symlink_to(tmp_path)
@@ -211,3 +212,8 @@ def test_archive_depth_is_limited(tmp_path):
         data = gzip.compress(data)
     assert load_records([save(tmp_path / "t.gz", data)]).records
     assert "nested more than" in refusal(save(tmp_path / "t.gz", gzip.compress(data)))
+
+
+def test_empty_lines_are_passed_over_but_keep_their_numbers(tmp_path):
+    data = as_lines(line()) + b"\n \n" * 200_000 + b" oops\n"
+    assert "line 400002: not valid JSON" in refusal(save(tmp_path / "t.jsonl.gz", gzip.compress(data)))

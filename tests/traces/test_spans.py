@@ -7,7 +7,7 @@ import pytest
 from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Turn
 from tests.traces.constructed import as_lines, refusal, save, warnings
-from tests.traces.written import Acts, Made, genai_chat, genai_tool, spans, when
+from tests.traces.written import Acts, Made, genai_chat, genai_tool, langfuse, spans, when
 
 LS = Acts("", [Made("l", "ls", {}, "a")])
 DELEGATE = Acts("", [Made("d", "delegate", {}, "done")])
@@ -143,3 +143,10 @@ def test_an_output_cannot_hide_words_by_posing_as_an_image(tmp_path, data, shown
     output = json.dumps({"content": [{"type": "image", "data": data}]})
     trace = read(tmp_path, *spans(["Go.", Acts("", [Made("l", "look", {}, output)])]))
     assert shown in trace.steps[0].observation and "QUJD" not in trace.steps[0].observation
+
+
+def test_an_input_that_cannot_be_read_marks_its_run(tmp_path):
+    (run,) = langfuse(["Go.", LS, SEND])
+    run["observations"][0]["input"][0]["role"] = "customer"
+    loaded = load_records(save(tmp_path / "t.json", run))
+    assert (loaded.records[0].trace.request, loaded.gaps) == ("Go.", {"unplaced": 1, "incomplete_runs": 1})

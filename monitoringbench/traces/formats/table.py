@@ -141,7 +141,12 @@ class _Strangers:
     def add(self, value: Any, here: Origin) -> None:
         self.count += 1
         self._first = self._first or (_fault(value, here), here)
-        if not self._telling and (isinstance(value, InputError) or holds_activity(value)):
+        is_our_output = isinstance(value, dict) and "format_version" in value  # Alerts quote calls.
+        if (
+            not self._telling
+            and not is_our_output
+            and (isinstance(value, InputError) or holds_activity(value))
+        ):
             self._telling = _fault(value, here)
 
     def refuse_each(self) -> None:

@@ -176,7 +176,7 @@ def _fullest(found: dict[str, Any], side: str, candidates: list[Any]) -> tuple[l
         with suppress(*BAD_DATA):
             messages = _repaired([one for one in _messages(candidate, side) if not _is_definition(one)])
             read += [(messages, list(entries(messages)))] if messages else []
-    if not read and any(holds_activity(one) or _is_cut(one) for one in candidates):
+    if not read and any(map(_is_meant_as_messages, candidates)):
         return [], [Unplaced(f"a span's {side}")]
     return max(read, key=lambda pair: _weight(pair[1]), default=([], []))
 
@@ -320,6 +320,10 @@ def _decoded(value: Any) -> Any:
         with suppress(ValueError):
             return decode_json(value)
     return value
+
+
+def _is_meant_as_messages(value: Any) -> bool:
+    return _is_cut(value) or holds_activity(value) or (isinstance(value, list) and any(map(is_item, value)))
 
 
 def _is_cut(value: Any) -> bool:

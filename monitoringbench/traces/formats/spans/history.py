@@ -204,7 +204,7 @@ class History:
                 new = [*new, entry] if heard[entry.text] > thread.heard[entry.text] else _kept(new)
             elif isinstance(entry, list):
                 for call, made, output in zip(entry, known, outputs, strict=False):
-                    new = _kept(new) if made else [*new, (call, output)]
+                    new = [*new, (call, output)] if not made else _kept(new) if thread.heard else new
                     if made:
                         made.answer(time - 1, output)
             elif isinstance(entry, Unplaced):
