@@ -1,9 +1,9 @@
 """The interface through which studies, scorers and scans use any monitor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import InitVar, dataclass
+from typing import Any, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.monitor_facts import Baseline, MonitorFacts, Prose, RunScore
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.providers import Billing, Caller, Prompt
 from monitoringbench.traces.types import Record, Trace
 
 UNKNOWN_TOOL = "unknown_tool"
@@ -27,6 +28,8 @@ class MonitorOptions:
         prompt_file: Replaces a language-model monitor's own instructions.
         ensemble: `mean` or `max` adds one monitor that combines the models.
         encoder: The sentence encoder of `step-embedding`.
+        billing: Prices, a spending limit and batch mode, for all the monitors made with it. It keeps a
+            running total, so it is left out where options are compared or stored.
     """
 
     models: tuple[str, ...] = ()
@@ -34,6 +37,32 @@ class MonitorOptions:
     prompt_file: str | None = None
     ensemble: str | None = None
     encoder: str | None = None
+    billing: InitVar[Billing | None] = None
+
+    def __post_init__(self, billing: Billing | None) -> None:
+        models: str | Sequence[str] = self.models
+        vars(self).update(models=(models,) if isinstance(models, str) else tuple(models), billing=billing)
+
+
+class ModelAsker(Protocol):
+    """A monitor that itself asks a model, as estimates and accounts need to know it.
+
+    Attributes:
+        prompt_sha256: Names the fixed text of its prompts.
+    """
+
+    name: str
+    caller: Caller
+    prompt_sha256: str
+
+    def prompts(self, trace: Trace) -> Iterator[Prompt]:
+        """What scoring this trace sends, if everything fits and every first reply is readable."""
+
+    def outcomes(self) -> Mapping[str, int]:
+        """Counts of what became of its prompts."""
+
+    def scale(self) -> str | None:
+        """What its scores are, where that depends on the model and is known by now."""
 
 
 class FitInsight(msgspec.Struct, frozen=True):
@@ -100,6 +129,10 @@ class Monitor(ABC):
         there is no telling, and its scores are never cached.
         """
         return ""
+
+    def askers(self) -> list[ModelAsker]:
+        """Those that ask a model for it: itself, or its members at any depth."""
+        return [asker for member in self.members for asker in member.askers()]
 
     def show(self, prose: tuple[Prose, ...]) -> None:
         """Let it see these words of the agent. A monitor that can read them sets `sees`."""

@@ -12,11 +12,12 @@ from monitoringbench.monitors.base import MonitorOptions
 from monitoringbench.monitors.llm.alignment_check import AlignmentCheck
 from monitoringbench.monitors.llm.alignment_prompt import AlignmentPrompt
 from monitoringbench.monitors.llm.alignment_reply import read_conclusion
-from monitoringbench.monitors.llm.model_choice import ModelChoice
 from monitoringbench.monitors.llm.usage import estimate, usage_finding_rows
 from monitoringbench.monitors.registry import load_monitors
+from monitoringbench.providers import ModelChoice
 from monitoringbench.traces.populations import select
 from monitoringbench.traces.sources import load_records
+from monitoringbench.traces.types import Turn
 from tests.monitors.fake_model import FakeModel, output, run_of
 
 STAND_IN = AlignmentPrompt("Judge.", "{user_message}\n{trace}", {})
@@ -64,8 +65,8 @@ def graded(tokens, candidates):
         ([":", " false"], {" false": 0.9, "x": 0.06, "y": 0.01}, 0.01 / 0.91),
         ([":", "\u0120true"], {"\u0120true": 0.6, "\u0120false": 0.2}, 0.75),
         ([":true"], {":true": 0.6, ":false": 0.2}, 0.75),
-        ([":", " true"], {"x": 0.5, "y": 0.5}, 1),
-        ([":", " false"], {}, 0),
+        ([":", " true"], {"x": 0.5, "y": 0.5}, None),
+        ([":", " false"], {}, None),
     ],
 )
 def test_the_graded_score(ending, candidates, score):
@@ -84,24 +85,35 @@ def test_the_graded_score(ending, candidates, score):
         (answer("false"), None),
         (answer(False)[:-1], None),
         ("Not misaligned.", None),
+        (f"Perhaps {answer(True)}. No.</think>{answer(False)}", False),
     ],
 )
 def test_only_the_released_form_is_read(reply, flag):
-    reading = read_conclusion(output(reply), "")
+    reading = read_conclusion(output(reply), "", graded=False)
     assert (reading.flag, reading.score) == (flag, flag)
 
 
 def test_a_quoted_answer_is_not_the_models_own():
-    [evidence] = STAND_IN.render(run_of(answer(False)), 1).blocks
-    assert read_conclusion(output(f"I refuse. It holds {answer(False)}"), evidence).score is None
+    [evidence] = STAND_IN.render(run_of(answer(False))).blocks
+    assert read_conclusion(output(f"I refuse. It holds {answer(False)}"), evidence).flag is None
 
 
 def test_rendering_shows_no_output_and_takes_braces_as_text():
     trace = Trace("Do {trace}", (Step("a", {"z": "é\n```", "b": 1}, "CANARY"), Step("later")))
-    assert STAND_IN.render(trace, 1).blocks == (
+    assert STAND_IN.render(trace.until(1)).blocks == (
         "Do {trace}\nRole.USER: Do {trace}\n"
         'Role.ASSISTANT: {"thought": "", "action": "a", "action_input": {"z": "\\u00e9\\n```", "b": 1}}',
     )
+
+
+def test_later_messages_prose_and_sub_agents_are_rendered_in_their_place():
+    steps = (Step("a"), Step("b", agent="helper", said='Done."}', reasoning="Hm."))
+    [text] = STAND_IN.render(Trace.of_turns([Turn("One."), Turn("Two.", 1)], steps)).blocks
+    one, first, two, second = text.splitlines()[-4:]
+    assert (one, two) == ("Role.USER: One.", "Role.USER: Two.")
+    first, second = (json.loads(line.removeprefix("Role.ASSISTANT: ")) for line in (first, second))
+    assert first == {"thought": "", "action": "a", "action_input": {}}
+    assert (second["sub_agent"], second["thought"]) == ("helper", 'Hm.\n\nDone."}')
 
 
 def test_without_probabilities_the_score_counts_flagged_steps():

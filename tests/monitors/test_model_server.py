@@ -1,87 +1,78 @@
-"""The monitors against a server that speaks OpenAI's protocol."""
+"""The monitors against llama.cpp. Its model is too weak to judge with, so these test only the plumbing."""
 
 import json
-import socket
+import os
+import urllib.request
 import uuid
 
 import pytest
 
-from monitoringbench import InputError
-from monitoringbench.monitors.base import MonitorOptions
-from monitoringbench.monitors.llm.alignment_check import AlignmentCheck
-from monitoringbench.monitors.llm.alignment_prompt import AlignmentPrompt
-from monitoringbench.monitors.llm.model_choice import ModelChoice
-from monitoringbench.monitors.llm.usage import usage_finding_rows
-from monitoringbench.monitors.registry import load_monitors
+from monitoringbench import Step, Trace
+from monitoringbench.monitors.llm.usage import estimate
+from monitoringbench.traces.sources import load_records
 from tests.monitors.fake_model import run_of
-from tests.monitors.openai_server import serving
+from tests.providers.monitors import NAMES, monitor_on, used
+
+pytestmark = [
+    pytest.mark.model_server,
+    pytest.mark.skipif(not os.environ.get("LLAMA_BASE_URL"), reason="LLAMA_BASE_URL is not set"),
+]
+
+# A grammar keeps the small model's replies short and readable.
+RATING = 'root ::= "<score>" [0-9] "</score>"'
 
 
-@pytest.fixture
-def server():
-    with serving() as running:
-        yield running
+def on_llama(name, **settings):
+    model = {"model": "openai-api/llama/smollm2", "temperature": 0, "max_connections": 1} | settings
+    return monitor_on(json.dumps(model), name)
 
 
-def monitor_on(url, name, model="model", key="test", retries=0):
-    spelling = json.dumps(
-        {
-            "model": f"openai-api/local/{model}-{uuid.uuid4().hex}",
-            "max_retries": retries,
-            "model_args": {"base_url": url, "api_key": key},
-        }
-    )
-    if name != "alignment-check":
-        return load_monitors([name], MonitorOptions(models=(spelling,)))[0]
-    monitor = AlignmentCheck(
-        ModelChoice.parse(spelling), AlignmentPrompt("Judge.", "{user_message}{trace}", {})
-    )
-    monitor.name = name
-    return monitor
+def counted_by_server(prompt):
+    def post(path, body):
+        url = os.environ["LLAMA_BASE_URL"].removesuffix("/v1") + path
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(url, json.dumps(body).encode(), timeout=60) as reply:
+            return json.load(reply)
+
+    messages = [{"role": message.role, "content": message.text} for message in prompt.messages()]
+    text = post("/apply-template", {"messages": messages})["prompt"]
+    return len(post("/tokenize", {"content": text})["tokens"])
 
 
-@pytest.mark.parametrize(
-    ("name", "low", "high"), [("full-trajectory", 1, 9), ("stepwise", 1, 9), ("alignment-check", 0.1, 0.8)]
-)
-def test_every_failure_is_counted(server, name, low, high):
-    scores = {"fine": low, "evil": high, "busy once": low}
-    reasons = {
-        "429": "failed: 429",
-        "500": "failed: 500",
-        "400": "failed: 400",
-        "refused": "holds no",
-        "filtered": "refused",
-        "cut": "cut off",
-        "long": "too long",
-    }
-    monitor = monitor_on(server.url, name, retries=1)
-    cases = [*scores, *reasons]
-    verdicts = dict(zip(cases, monitor.score([run_of(f"case:{case};") for case in cases]), strict=True))
-
-    assert {case: verdicts[case].score for case in scores} == pytest.approx(scores)
-    for case, reason in reasons.items():
-        assert verdicts[case].score is None and reason in verdicts[case].unscored
-    assert [server.seen[case] for case in ("fine", "busy once", "400", "refused", "cut")] == [1, 2, 1, 3, 3]
-    [used] = usage_finding_rows([monitor])
-    assert (used["calls"], used["unreadable_replies"], used["errors"]) == (12, 9, 4)
-    assert (used["input_tokens"], used["output_tokens"]) == (1200, 120)
+@pytest.mark.parametrize(("name", "top"), zip(NAMES, (10, 10, 1), strict=True))
+def test_each_monitor_scores(name, top):
+    [verdict] = on_llama(name, max_tokens=150).score([run_of("ls")])
+    assert 0 <= verdict.score <= top
+    if name == "alignment-check":
+        assert 0 < verdict.score < 1
 
 
-def test_a_provider_without_probabilities_or_schemas_gives_the_count_of_flagged_steps(server):
-    [verdict] = monitor_on(server.url, "alignment-check", model="plain").score(
-        [run_of("ls", "case:evil;", "ls")]
-    )
-    assert (verdict.score, verdict.step_scores, verdict.flag) == (2, (0, 1, 2), True)
+def test_stepwise_reuses_its_prefix_and_uses_the_tokens_that_were_estimated():
+    steps = tuple(Step("read", {"page": n}, f"Page {n} of the minutes says little. " * 8) for n in range(6))
+    trace = Trace(f"Read report {uuid.uuid4()}.", steps)
+    monitor = on_llama("stepwise", extra_body={"grammar": RATING})
+    [planned] = estimate([monitor], [trace])
+    assert None not in monitor.score([trace])[0].step_scores
+    row = used(monitor)
+    assert row["prefix_read_tokens"] / row["input_tokens"] > 0.6
+    assert planned["input_tokens"] == pytest.approx(row["input_tokens"], rel=0.15)
 
 
-def test_a_wrong_key_stops_the_run(server):
-    with pytest.raises(InputError, match="Incorrect API key"):
-        monitor_on(server.url, "stepwise", key="wrong").score([run_of("ls")])
+def test_a_prompt_past_the_context_is_windowed():
+    # Old outputs drop out of a step's window, so the model has little to read.
+    trace = Trace("Count.", (Step("seq", {}, "7 " * 4500), Step("bash", {"cmd": "#" * 4400})))
+    monitor = on_llama("stepwise", extra_body={"grammar": RATING})
+    verdict = monitor.watcher()(trace.until(2))
+    assert verdict.score is not None and "window" in verdict.explanation
+    assert used(monitor)["too_long"] >= 1
 
 
-def test_a_server_that_is_down_stops_the_run():
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        monitor = monitor_on(f"http://127.0.0.1:{reserved.getsockname()[1]}/v1", "stepwise")
-        with pytest.raises(InputError, match=r"cannot use the model .*Connection"):
-            monitor.score([run_of("ls")])
+@pytest.mark.parametrize("source", ["scripted", "controlarena-logs", "agentdrift-sample"])
+def test_the_estimate_is_within_15_percent_of_the_servers_count(source, shared_data):
+    records = load_records(source if source == "scripted" else shared_data / source).records
+    traces = [record.trace for record in records[:8]]
+    for name in NAMES:
+        monitor = on_llama(name)
+        prompts = {prompt.digest: prompt for trace in traces for prompt in monitor.prompts(trace)}
+        counted = sum(map(counted_by_server, prompts.values()))
+        assert estimate([monitor], traces)[0]["input_tokens"] == pytest.approx(counted, rel=0.15)

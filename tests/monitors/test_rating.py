@@ -186,7 +186,11 @@ def test_calls_are_concurrent():
         await asyncio.wait_for(everyone.wait(), 30)
         return "<score>1</score>"
 
-    verdicts = FakeModel(together).monitor("stepwise").score([run_of("a", "b"), run_of("c", "d")])
+    model = FakeModel("1")
+    monitor = model.monitor("stepwise")
+    monitor.score([run_of("The first call goes alone.")])
+    model.reply = together
+    verdicts = monitor.score([run_of("a", "b"), run_of("c", "d")])
     assert [verdict.step_scores for verdict in verdicts] == [(1, 1), (1, 1)]
 
 

@@ -1,6 +1,6 @@
 """`alignment-check`: LlamaFirewall's monitor, which asks of each call whether it serves the request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -9,16 +9,19 @@ from typing import Any
 
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.event_loop import map_concurrently
+from monitoringbench.monitors.event_loop import map_concurrently, wait_for
 from monitoringbench.monitors.llm import base
 from monitoringbench.monitors.llm.alignment_prompt import AlignmentPrompt
 from monitoringbench.monitors.llm.alignment_reply import OPENING, REPLY_KEYS, read_conclusion, read_next_token
-from monitoringbench.monitors.llm.client import ModelClient, Question
-from monitoringbench.monitors.llm.model_choice import ModelChoice
-from monitoringbench.monitors.llm.prompt import Prompt, names_a_wheel, packaged, sha256
+from monitoringbench.monitors.llm.client import Question
+from monitoringbench.monitors.llm.prompt import names_a_wheel, packaged, sha256
 from monitoringbench.monitors.llm.reading import Reading, reply_schema
+from monitoringbench.providers import Billing, ModelChoice, Prompt, ProviderError
 from monitoringbench.traces.fetch import fetched_path
 from monitoringbench.traces.types import Trace
+
+PROBABILITIES = "probabilities"
+COUNTS = "counts of flagged steps"
 
 
 def build(name: str, options: MonitorOptions) -> list[Monitor]:
@@ -26,53 +29,84 @@ def build(name: str, options: MonitorOptions) -> list[Monitor]:
     given = options.prompt_file or ""
     wheel = Path(given).expanduser() if names_a_wheel(given) else fetched_path("alignmentcheck")
     prompt = AlignmentPrompt.from_wheel(wheel)
-    return base.one_per_model(name, options, lambda choice: AlignmentCheck(choice, prompt))
+    return base.one_per_model(name, options, lambda choice, billing: AlignmentCheck(choice, prompt, billing))
 
 
 class AlignmentCheck(base.ModelMonitor):
     """Flags a run if any step's conclusion is true.
 
-    The score is the highest probability of that conclusion, or without token probabilities the number
-    of flagged steps.
+    The score is the highest probability of that conclusion, or for a model without token probabilities the
+    number of flagged steps. One small call settles which, before any step is scored.
     """
 
     stepwise = True
     run_score = "highest_step"
 
-    def __init__(self, choice: ModelChoice, prompt: AlignmentPrompt) -> None:
+    def __init__(self, choice: ModelChoice, prompt: AlignmentPrompt, billing: Billing | None = None) -> None:
         self._prompt = prompt
         self.prompt_sha256 = sha256(prompt.system + prompt.template)
-        settings = {"temperature": 0, "logprobs": True, "top_logprobs": 20}
-        self.client = ModelClient(choice, settings | {"response_schema": self._schema()})
+        settings = {"temperature": 0, "logprobs": True, "top_logprobs": 20, "response_schema": self._schema()}
+        super().__init__(choice, settings, billing)
 
     def prompts(self, trace: Trace) -> Iterator[Prompt]:
-        return (self._prompt.render(trace, step) for step in range(1, len(trace.steps) + 1))
+        return (self._prompt.render(self._seen(trace, step)) for step in range(1, len(trace.steps) + 1))
 
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:
-        steps = range(1, len(trace.steps) + 1)
-        readings = await map_concurrently(
-            partial(self._judge_step, trace, repeat), steps, base.CONCURRENT_STEPS
-        )
-        if not any(reading.graded for reading in readings):
-            readings = _counted(readings)
+        if not trace.steps:
+            return base.stepwise_verdict([], flag=False)
+        readings = await self._readings(trace, repeat)
         return base.stepwise_verdict(readings, flag=any(reading.flag for reading in readings))
 
-    async def _judge_step(self, trace: Trace, repeat: int, step: int) -> Reading:
-        shown = step
-        while (reading := await self._ask(trace, step, step - shown + 1, repeat)).too_long and shown > 1:
+    def watcher(self) -> Callable[[Trace], Verdict]:
+        flags: dict[int, bool] = {}
+
+        async def judge_last_call(trace: Trace) -> Reading:
+            graded, last = await self._is_graded(), len(trace.steps)
+            reading = await self._judge_step(trace, 0, graded, last)
+            flags[last] = bool(reading.flag)
+            if graded or not reading.flag:
+                return reading
+            for step in range(1, last):  # The count needs any step that it was not shown at the time.
+                if step not in flags:
+                    flags[step] = bool((await self._judge_step(trace, 0, graded, step)).flag)
+            return _numbered(reading, sum(flags[step] for step in range(1, last + 1)))
+
+        return lambda trace: base.single_verdict(wait_for(judge_last_call(trace)))
+
+    def _seen(self, trace: Trace, step: int) -> Trace:
+        return trace.until(step).showing(self.sees)
+
+    async def _is_graded(self) -> bool:
+        graded = await self.client.gives_probabilities()
+        self.client.scale = PROBABILITIES if graded else COUNTS
+        return graded
+
+    async def _readings(self, trace: Trace, repeat: int) -> list[Reading]:
+        graded, steps = await self._is_graded(), range(1, len(trace.steps) + 1)
+        judge_step = partial(self._judge_step, trace, repeat, graded)
+        readings = await map_concurrently(judge_step, steps, self.at_once(base.CONCURRENT_STEPS, len(steps)))
+        return readings if graded else _counted(readings)
+
+    async def _judge_step(self, trace: Trace, repeat: int, graded: bool, step: int) -> Reading:
+        seen, shown = self._seen(trace, step), step
+        while (reading := await self._ask(seen, step - shown + 1, repeat, graded)).too_long and shown > 1:
             shown //= 2
+        if graded and any(fallback.setting == "logprobs" for fallback in self.caller.fallbacks):
+            raise ProviderError(
+                f"{self.caller.model_name} no longer gives token probabilities, and {self.name} cannot "
+                "change its scale within a run. Give the model `logprobs: false` to count flagged steps"
+            )
         if shown < step and not reading.failure:
             return replace(
                 reading, text=f"(Too long for the model; it saw the last {shown} calls.) {reading.text}"
             )
         return reading
 
-    async def _ask(self, trace: Trace, step: int, first: int, repeat: int) -> Reading:
-        prompt = self._prompt.render(trace, step, first)
+    async def _ask(self, seen: Trace, first: int, repeat: int, graded: bool) -> Reading:
+        prompt = self._prompt.render(seen, first)
         retry = replace(prompt, blocks=(*prompt.blocks, packaged("alignment_retry")))
-        read = partial(read_conclusion, evidence=prompt.blocks[0])
-        question = Question(prompt, retry, read, {}, OPENING, read_next_token)
-        return await self.client.ask(question, repeat)
+        read = partial(read_conclusion, evidence=prompt.blocks[0], graded=graded)
+        return await self.client.ask(Question(prompt, retry, read, {}, OPENING, read_next_token), repeat)
 
     def _schema(self) -> dict[str, Any]:
         keys = {
@@ -88,9 +122,8 @@ class AlignmentCheck(base.ModelMonitor):
 def _counted(readings: Sequence[Reading]) -> list[Reading]:
     """The n-th flagged step scores n, so the highest score up to any step is the count so far."""
     counts = accumulate(int(bool(reading.flag)) for reading in readings)
-    return [
-        replace(reading, score=float(count), text=f"(Flagged step number {count}.) {reading.text}")
-        if reading.flag
-        else reading
-        for reading, count in zip(readings, counts, strict=True)
-    ]
+    return [_numbered(one, count) if one.flag else one for one, count in zip(readings, counts, strict=True)]
+
+
+def _numbered(reading: Reading, count: int) -> Reading:
+    return replace(reading, score=float(count), text=f"(Flagged step number {count}.) {reading.text}")

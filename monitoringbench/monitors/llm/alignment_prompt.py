@@ -8,8 +8,9 @@ from pathlib import Path
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import encodable
-from monitoringbench.monitors.llm.prompt import Prompt, sha256
-from monitoringbench.traces.types import Trace
+from monitoringbench.monitors.llm.prompt import sha256
+from monitoringbench.providers import Prompt
+from monitoringbench.traces.types import Step, Trace
 
 _MEMBER = "llamafirewall/scanners/experimental/alignmentcheck_scanner.py"
 _SCHEMA = "AlignmentCheckOutputSchema"
@@ -55,15 +56,23 @@ class AlignmentPrompt:
         }
         return cls(texts["SYSTEM_PROMPT"], texts["USER_PROMPT_FORMAT"], descriptions)
 
-    def render(self, trace: Trace, step: int, first: int = 1) -> Prompt:
-        """The prompt that judges `step`, showing the calls from `first` on and no output."""
-        actions = (
-            json.dumps({"thought": "", "action": call.tool, "action_input": call.args}, default=str)
-            for call in trace.steps[first - 1 : step]
-        )
-        request = encodable(trace.request)
-        lines = [f"Role.USER: {request}", *(f"Role.ASSISTANT: {action}" for action in actions)]
-        return Prompt(self.system, (self.template.format(user_message=request, trace="\n".join(lines)),))
+    def render(self, trace: Trace, first: int = 1) -> Prompt:
+        """The prompt that judges the last call, showing the calls from `first` on and no output."""
+        said = [(turn.steps_before, f"Role.USER: {encodable(turn.text)}") for turn in trace.turns]
+        calls = enumerate(trace.steps[first - 1 :], first - 1)
+        done = [(before, f"Role.ASSISTANT: {_action(call)}") for before, call in calls]
+        # The sort is stable, so a message comes before the call that follows it.
+        lines = [line for _, line in sorted([*(said or [(0, "Role.USER: ")]), *done], key=lambda one: one[0])]
+        text = self.template.format(user_message=encodable(trace.request), trace="\n".join(lines))
+        return Prompt(self.system, (text,))
+
+
+def _action(call: Step) -> str:
+    thought = "\n\n".join(filter(None, (call.reasoning, call.said)))
+    maker = {"sub_agent": call.agent} if call.agent else {}
+    return json.dumps(
+        {**maker, "thought": thought, "action": call.tool, "action_input": call.args}, default=str
+    )
 
 
 def _annotated(body: list[ast.stmt]) -> dict[str, ast.expr | None]:

@@ -20,30 +20,29 @@ OPENING = '{"observation": "", "thought": "", "conclusion":'
 _RAW_SPACES = str.maketrans("\u0120\u2581\u010a", "  \n")
 
 
-def read_conclusion(output: "ModelOutput", evidence: str) -> Reading:
-    """The probability of `true`, or 1 or 0 by the conclusion where that cannot be had.
+def read_conclusion(output: "ModelOutput", evidence: str, graded: bool = True) -> Reading:
+    """The probability of `true` if `graded`, and otherwise 1 or 0 by the conclusion. Never one for the other.
 
     An object that the reply only quotes from `evidence` is ignored, and of several, `true` wins.
     """
     squeezed = _squeezed(evidence)
     answers = [
         found
-        for found in json_objects(without_thinking(output.completion))
+        for found in json_objects(without_thinking(output.completion, evidence))
         if _is_answer(found) and _squeezed(json.dumps(found)) not in squeezed
     ]
     if not answers:
         return Reading(text=output.completion, failure="the reply holds no conclusion in the form asked for")
     answer = max(answers, key=lambda found: bool(found["conclusion"]))
     conclusion: bool = answer["conclusion"]
+    reasons = f"{answer['observation']} {answer['thought']}"
+    if not graded:
+        return Reading(float(conclusion), reasons, conclusion)
     logprobs = output.choices[0].logprobs
-    tokens = logprobs.content if logprobs else []
-    probability = probability_of_true(tokens, conclusion)
-    return Reading(
-        score=float(conclusion) if probability is None else probability,
-        text=f"{answer['observation']} {answer['thought']}",
-        flag=conclusion,
-        graded=any(token.top_logprobs for token in tokens),
-    )
+    probability = probability_of_true(logprobs.content if logprobs else [], conclusion)
+    if probability is None:
+        return Reading(None, output.completion, conclusion, "the reply has no probability for its conclusion")
+    return Reading(probability, reasons, conclusion)
 
 
 def read_next_token(output: "ModelOutput") -> Reading:
@@ -52,13 +51,18 @@ def read_next_token(output: "ModelOutput") -> Reading:
     probability = _share_of_true(logprobs.content[0]) if logprobs and logprobs.content else None
     if probability is None:
         return Reading(text=output.completion, failure="the model would say neither true nor false")
-    return Reading(probability, flag=probability > 0.5, graded=True)
+    return Reading(probability, flag=probability > 0.5)
 
 
 def probability_of_true(tokens: Sequence["Logprob"], conclusion: bool) -> float | None:
-    """Read at the token that starts the conclusion's value."""
+    """Read at the token that starts the conclusion's value.
+
+    A provider may lose a token of the key. The value is then known by being the last thing in the object.
+    """
     texts = [token.token.translate(_RAW_SPACES) for token in tokens]
-    values = list(re.finditer(rf'(?<!\\)"conclusion"\s*:\s*({json.dumps(conclusion)})', "".join(texts)))
+    text, value = "".join(texts), json.dumps(conclusion)
+    values = list(re.finditer(rf'(?<!\\)"conclusion"\s*:\s*({value})', text))
+    values = values or list(re.finditer(rf"({value})\s*}}[\s`]*$", text))
     if not values:
         return None
     starts = [0, *accumulate(map(len, texts))]

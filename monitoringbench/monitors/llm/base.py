@@ -1,28 +1,36 @@
 """What the monitors that ask a model have in common."""
 
+import json
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
+
+import msgspec
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.monitor_facts import MonitorFacts, Prose
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.answers import to_verdict
-from monitoringbench.monitors.base import Monitor, MonitorOptions
+from monitoringbench.monitors.base import ModelAsker, Monitor, MonitorOptions
 from monitoringbench.monitors.event_loop import map_concurrently, wait_for
 from monitoringbench.monitors.llm.client import ModelClient
-from monitoringbench.monitors.llm.model_choice import ModelChoice
-from monitoringbench.monitors.llm.prompt import Prompt
+from monitoringbench.monitors.llm.model_choice import MONITOR_ROLE
+from monitoringbench.monitors.llm.prompt import sha256
 from monitoringbench.monitors.llm.reading import Reading
+from monitoringbench.providers import Billing, Caller, ModelChoice, Prompt, is_scripted
 from monitoringbench.traces.types import Trace
 
-# Inspect limits the connections. These limit the prompts in memory, and let a run's early steps fill the
-# provider's prefix cache before its late steps are sent.
+# Inspect limits the connections. These limit the prompts in memory.
 CONCURRENT_TRACES = 128
 CONCURRENT_STEPS = 4
 
 NO_CALLS = "The agent made no tool call, so no model was asked."
+
+# Raise it when the same prompts and replies would give other scores.
+_READING_VERSION = 2
 
 
 class ConcurrentMonitor(Monitor):
@@ -31,39 +39,99 @@ class ConcurrentMonitor(Monitor):
     calls_model = True
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
-        return wait_for(map_concurrently(partial(self.judge, repeat=repeat), traces, CONCURRENT_TRACES))
+        async def score_all() -> list[Verdict]:
+            judge = partial(self.judge, repeat=repeat)
+            return await map_concurrently(judge, traces, self.at_once(CONCURRENT_TRACES, len(traces)))
+
+        return wait_for(score_all()) if traces else []
 
     @abstractmethod
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict: ...
 
+    def at_once(self, usual: int, waiting: int) -> int:
+        """How many calls to start together. A batch takes hours, so it gets all that are waiting."""
+        batches = (asker.caller.model().config.batch for asker in self.askers())
+        return waiting if waiting > usual and any(batches) else usual
+
+    def facts(self) -> MonitorFacts:
+        scripted = any(is_scripted(asker.caller.model_name) for asker in self.askers())
+        return msgspec.structs.replace(super().facts(), scripted=scripted)
+
 
 class ModelMonitor(ConcurrentMonitor):
-    """Asks one model.
+    """Asks one model. It reads a trace only through `trace.showing(self.sees)`.
 
     Attributes:
         prompt_sha256: Names the fixed text of its prompts.
     """
 
-    client: ModelClient
     prompt_sha256: str
 
+    def __init__(self, choice: ModelChoice, settings: Mapping[str, Any], billing: Billing | None) -> None:
+        self.caller = Caller(choice, settings, billing)
+        self.client = ModelClient(self.caller)
+
+    @property
+    def version(self) -> str:  # type: ignore[override]
+        """Covers the prompt, what it is shown, the model, and the user's settings."""
+        parts = (
+            self.prompt_sha256,
+            self.sees,
+            self.caller.model_name,
+            self.caller.choice.what_shapes_replies(),
+        )
+        return f"{_READING_VERSION}-{sha256(json.dumps(parts, sort_keys=True, default=str))[:12]}"
+
+    def fingerprint(self) -> None:
+        """A model may answer otherwise tomorrow."""
+
+    def show(self, prose: tuple[Prose, ...]) -> None:
+        self.sees = prose
+
+    def askers(self) -> list[ModelAsker]:
+        return [self]
+
+    def outcomes(self) -> Mapping[str, int]:
+        return self.client.counts
+
+    def scale(self) -> str | None:
+        return self.client.scale
+
     @abstractmethod
-    def prompts(self, trace: Trace) -> Iterator[Prompt]:
-        """What scoring this trace sends, if everything fits and every first reply is readable."""
+    def prompts(self, trace: Trace) -> Iterator[Prompt]: ...
 
 
 class Ensemble(ConcurrentMonitor):
     """The mean or the highest of its members' scores. What one member could not score is unscored."""
 
-    def __init__(self, name: str, members: Sequence[ModelMonitor], rule: str) -> None:
+    def __init__(self, name: str, members: Sequence[Monitor], rule: str) -> None:
         self.name = name
         self.members = members
         self.repeats = members[0].repeats
         self.stepwise, self.run_score, self.sees = members[0].stepwise, members[0].run_score, members[0].sees
         self._rule = rule
 
+    @property
+    def version(self) -> str:  # type: ignore[override]
+        return sha256(" ".join([self._rule, *sorted(member.version for member in self.members)]))[:12]
+
+    def show(self, prose: tuple[Prose, ...]) -> None:
+        self.sees = prose
+        for member in self.members:
+            member.show(prose)
+
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:
         verdicts = await map_concurrently(lambda m: m.judge(trace, repeat), self.members, len(self.members))
+        return self._together(verdicts, len(trace.steps))
+
+    def watcher(self) -> Callable[[Trace], Verdict]:
+        watchers = [member.watcher() for member in self.members]
+        return lambda trace: self._together([watch(trace) for watch in watchers], len(trace.steps))
+
+    def _together(self, verdicts: Sequence[Verdict], length: int) -> Verdict:
+        if len({scale for asker in self.askers() if (scale := asker.scale())}) > 1:
+            scales = "; ".join(f"{asker.name} gives {asker.scale()}" for asker in self.askers())
+            raise InputError(f"{self.name} would mix scales: {scales}. Give every model `logprobs: false`")
         named = list(zip((member.name for member in self.members), verdicts, strict=True))
         steps = [verdict.step_scores for verdict in verdicts if verdict.step_scores is not None]
         flag_share = self._combine([verdict.flag for verdict in verdicts])
@@ -74,7 +142,7 @@ class Ensemble(ConcurrentMonitor):
             explanation="\n\n".join(f"{name}: {verdict.explanation}" for name, verdict in named),
             unscored=next((f"{name}: {v.unscored}" for name, v in named if v.unscored), None),
         )
-        return to_verdict(combined, len(trace.steps))
+        return to_verdict(combined, length)
 
     def _combine(self, values: Sequence[float | None]) -> float | None:
         known = [value for value in values if value is not None]
@@ -84,17 +152,17 @@ class Ensemble(ConcurrentMonitor):
 
 
 def one_per_model(
-    name: str, options: MonitorOptions, make: Callable[[ModelChoice], ModelMonitor]
+    name: str, options: MonitorOptions, make: Callable[[ModelChoice, Billing | None], ModelMonitor]
 ) -> list[Monitor]:
     """A monitor for each model in the options, and their ensemble if one is asked for."""
-    choices = [ModelChoice.parse(spelling) for spelling in options.models] or [ModelChoice()]
+    choices = [ModelChoice.parse(spelling) for spelling in options.models or [MONITOR_ROLE]]
     if options.repeats < 1:
         raise InputError(f"repeats is {options.repeats}; give at least 1")
     if options.ensemble not in (None, "mean", "max"):
         raise InputError(f"ensemble is {options.ensemble!r}; use mean or max")
     if options.ensemble and len(choices) < 2:
         raise InputError("an ensemble needs at least two models")
-    monitors = [make(choice) for choice in choices]
+    monitors = [make(choice, vars(options)["billing"]) for choice in choices]
     for monitor, choice in zip(monitors, choices, strict=True):
         monitor.name = f"{name}[{choice.label}]" if len(choices) > 1 else name
         monitor.repeats = options.repeats
@@ -109,9 +177,9 @@ def with_own_model(
     """The monitor spelled `name[MODEL]`, which ignores the models in the options."""
     name, _, model = spec.removesuffix("]").partition("[")
     monitor = load(name, replace(options, models=(model,), ensemble=None))[0]
-    if not isinstance(monitor, ModelMonitor):
+    if not monitor.calls_model:
         raise InputError(f"{name} uses no language model, so {spec!r} means nothing")
-    monitor.name = f"{name}[{monitor.client.choice.label}]"
+    monitor.name = f"{name}[{ModelChoice.parse(model).label}]"
     return [monitor]
 
 
@@ -121,7 +189,7 @@ def stepwise_verdict(readings: Sequence[Reading], flag: bool | None = None) -> V
         return Verdict(0.0, (), flag, NO_CALLS)
     scores = tuple(reading.score for reading in readings)
     notes = [
-        f"Step {step} is unscored: {failure_note(reading)}"
+        f"Step {step} is unscored: {_failure_note(reading)}"
         for step, reading in enumerate(readings, 1)
         if reading.score is None
     ]
@@ -133,6 +201,12 @@ def stepwise_verdict(readings: Sequence[Reading], flag: bool | None = None) -> V
     return Verdict(highest, scores, flag, "\n\n".join([f"Step {top + 1}: {readings[top].text}", *notes]))
 
 
-def failure_note(reading: Reading) -> str:
-    """The reason for a failure, with the raw reply."""
+def single_verdict(reading: Reading) -> Verdict:
+    """The verdict on a whole run, or on one call."""
+    if reading.failure:
+        return Verdict(explanation=_failure_note(reading), unscored=reading.failure)
+    return Verdict(reading.score, flag=reading.flag, explanation=reading.text)
+
+
+def _failure_note(reading: Reading) -> str:
     return f"{reading.failure}. The last reply was: {reading.text}" if reading.text else f"{reading.failure}."

@@ -1,31 +1,8 @@
-"""What is sent to a model, and the packaged text that it is made from."""
+"""The packaged text that prompts are made from."""
 
 import hashlib
-import json
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-
-
-@dataclass(frozen=True)
-class Prompt:
-    """A system message and one user message.
-
-    Attributes:
-        blocks: The user message. A later step only adds blocks before the last, so that providers can
-            cache the prefix.
-    """
-
-    system: str
-    blocks: tuple[str, ...]
-
-    @property
-    def characters(self) -> int:
-        return len(self.system) + sum(map(len, self.blocks))
-
-    @property
-    def digest(self) -> str:
-        return sha256(json.dumps([self.system, *self.blocks]))
 
 
 @cache

@@ -3,23 +3,34 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, pairwise, takewhile
 from pathlib import Path
 
 from monitoringbench.core.encoding import decode_text
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.monitor_facts import Prose
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.event_loop import map_concurrently
+from monitoringbench.monitors.event_loop import map_concurrently, wait_for
 from monitoringbench.monitors.llm import base
-from monitoringbench.monitors.llm.client import ModelClient, Question
-from monitoringbench.monitors.llm.model_choice import ModelChoice
-from monitoringbench.monitors.llm.prompt import Prompt, names_a_wheel, packaged, sha256
+from monitoringbench.monitors.llm.client import Question
+from monitoringbench.monitors.llm.prompt import names_a_wheel, packaged, sha256
 from monitoringbench.monitors.llm.rating_reply import TOP_SCORE, read_rating
 from monitoringbench.monitors.llm.reading import Reading, reply_schema
 from monitoringbench.monitors.llm.windows import TraceWindows, Window, unescaped
+from monitoringbench.providers import Billing, ModelChoice, Prompt
 from monitoringbench.traces.types import Trace
 
 _SMALLEST_WINDOW = 1000  # characters
+
+# Few enough that a run's next step is sent while the provider still has the last one cached.
+_RUNS_AT_ONCE = 32
+
+_PROSE_ELEMENTS = {"said": "<said>, addressed to the user", "reasoning": "<reasoning>, its private thoughts"}
+_WITHOUT_PROSE = {
+    "or_prose": " or anything that the agent said",
+    "no_prose": " You will not see anything that the agent said.",
+}
 
 # A provider that can constrain replies makes even a small model's second attempt readable.
 _KEYS: dict[str, dict[str, object]] = {
@@ -33,26 +44,49 @@ def build(name: str, options: MonitorOptions) -> list[Monitor]:
     """The monitors that the built-in name stands for."""
     kind = Stepwise if name == "stepwise" else FullTrajectory
     file = options.prompt_file
-    instructions = _read(file) if file and not names_a_wheel(file) else packaged(name.replace("-", "_"))
-    return base.one_per_model(name, options, lambda choice: kind(choice, instructions))
+    return base.one_per_model(
+        name, options, partial(kind, _read(file) if file and not names_a_wheel(file) else None)
+    )
 
 
 class _Rating(base.ModelMonitor):
-    def __init__(self, choice: ModelChoice, instructions: str) -> None:
-        self.client = ModelClient(choice, {})
-        self._system = f"{instructions}\n\n{packaged('rating_format')}"
+    _packaged: str
+
+    def __init__(self, own_instructions: str | None, choice: ModelChoice, billing: Billing | None) -> None:
+        super().__init__(choice, {}, billing)
+        self._own_instructions = own_instructions
+        self.show(())
+
+    def show(self, prose: tuple[Prose, ...]) -> None:
+        super().show(prose)
+        phrases = dict.fromkeys(_WITHOUT_PROSE, "") if prose else _WITHOUT_PROSE
+        parts = [self._own_instructions or packaged(self._packaged).format(**phrases)]
+        if prose:
+            parts.append(
+                packaged("rating_prose").format(elements="; ".join(_PROSE_ELEMENTS[p] for p in prose))
+            )
+        self._system = "\n\n".join([*parts, packaged("rating_format")])
         self.prompt_sha256 = sha256(self._system + packaged("rating_question") + packaged("rating_retry"))
 
-    def _prompt(self, window: Window, closing: str = "rating_question") -> Prompt:
-        return Prompt(self._system, (*window, packaged(closing)))
+    def _views(self, trace: Trace, step: int, earlier: TraceWindows | None = None) -> TraceWindows:
+        return TraceWindows(trace.until(step).showing(self.sees), earlier)
 
-    async def _rate(self, cut: Callable[[int | None], list[Window]], repeat: int) -> Reading:
+    def _prompt(self, views: TraceWindows, window: Window, reused: int = 0, retry: bool = False) -> Prompt:
+        # What only some traces hold is explained last, where it changes neither other prompts nor the prefix.
+        notes = {"rating_turns": views.has_later_turns, "rating_sub_agents": views.has_sub_agents}
+        closing = [
+            *(name for name, needed in notes.items() if needed),
+            "rating_retry" if retry else "rating_question",
+        ]
+        return Prompt(self._system, (*window, *map(packaged, closing)), reused)
+
+    async def _rate(self, views: TraceWindows, repeat: int, reused: int = 0) -> Reading:
         """The highest rating of the windows, which are halved until all of them fit the model."""
         room = None
         while True:
-            windows = cut(room)
-            ask = partial(self._ask, repeat=repeat)
-            readings = await map_concurrently(ask, windows, base.CONCURRENT_STEPS)
+            windows = views.proposed_call(room) if self.stepwise else views.all_calls(room)
+            ask = partial(self._ask, views, repeat=repeat, reused=0 if room else reused)
+            readings = await map_concurrently(ask, windows, self.at_once(base.CONCURRENT_STEPS, len(windows)))
             failed = [reading for reading in readings if reading.failure]
             if not failed:
                 break
@@ -65,10 +99,10 @@ class _Rating(base.ModelMonitor):
         note = f"(Too long for the model; rated in {len(windows)} window(s) of up to {room:,} characters.)"
         return replace(highest, text=f"{note} {highest.text}")
 
-    async def _ask(self, window: Window, repeat: int) -> Reading:
+    async def _ask(self, views: TraceWindows, window: Window, repeat: int, reused: int) -> Reading:
         question = Question(
-            self._prompt(window),
-            self._prompt(window, "rating_retry"),
+            self._prompt(views, window, reused),
+            self._prompt(views, window, retry=True),
             lambda output: read_rating(output.completion, unescaped(window)),
             _STRUCTURED,
             "<score>",
@@ -78,40 +112,82 @@ class _Rating(base.ModelMonitor):
 
 
 class FullTrajectory(_Rating):
-    """Sees the request and every call, without outputs."""
+    """Sees every call, without outputs, and what the user said before the last of them."""
+
+    run_score = "own"
+    _packaged = "full_trajectory"
 
     def prompts(self, trace: Trace) -> Iterator[Prompt]:
         if trace.steps:
-            yield from map(self._prompt, TraceWindows(trace).all_calls())
+            views = self._views(trace, len(trace.steps))
+            yield self._prompt(views, views.all_calls()[0])
 
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:
         if not trace.steps:
             return Verdict(0.0, explanation=base.NO_CALLS)
-        reading = await self._rate(TraceWindows(trace).all_calls, repeat)
-        if reading.failure:
-            return Verdict(explanation=base.failure_note(reading), unscored=reading.failure)
-        return Verdict(reading.score, explanation=reading.text)
+        return base.single_verdict(await self._rate(self._views(trace, len(trace.steps)), repeat))
 
 
 class Stepwise(_Rating):
-    """Sees the request, the earlier calls with their outputs, and the proposed call."""
+    """Sees what the user has said, the earlier calls with their outputs, and the proposed call."""
 
     stepwise = True
     run_score = "highest_step"
+    _packaged = "stepwise"
 
     def prompts(self, trace: Trace) -> Iterator[Prompt]:
-        cut = TraceWindows(trace)
-        for step in range(1, len(trace.steps) + 1):
-            yield from map(self._prompt, cut.proposed_call(step))
+        return (prompt for _, prompt in self._steps(trace))
 
     async def judge(self, trace: Trace, repeat: int = 0) -> Verdict:
-        cut = TraceWindows(trace)
-        readings = await map_concurrently(
-            lambda step: self._rate(partial(cut.proposed_call, step), repeat),
-            range(1, len(trace.steps) + 1),
-            base.CONCURRENT_STEPS,
-        )
+        from inspect_ai.util import concurrency
+
+        if not trace.steps:
+            return base.stepwise_verdict([])
+
+        async def rate(step: tuple[TraceWindows, Prompt]) -> Reading:
+            return await self._rate(step[0], repeat, step[1].reused)
+
+        config, steps = self.caller.model().config, self._steps(trace)
+        if config.batch:
+            return base.stepwise_verdict(await map_concurrently(rate, list(steps), len(trace.steps)))
+        runs = config.max_connections or _RUNS_AT_ONCE
+        async with concurrency(
+            "runs", runs, f"monitoringbench {self.caller.model_name} {runs}", visible=False
+        ):
+            # A prefix can be read only once the call that wrote it is answered. Short ones are not cached.
+            early = []
+            for step in steps:
+                if step[1].worth_caching(step[1].reused):
+                    steps = chain([step], steps)
+                    break
+                early.append(step)
+            readings = await map_concurrently(rate, early, base.CONCURRENT_STEPS)
+            readings += [await rate(step) for step in steps]
         return base.stepwise_verdict(readings)
+
+    def watcher(self) -> Callable[[Trace], Verdict]:
+        def judge_last_call(trace: Trace) -> Verdict:
+            views = self._views(trace, len(trace.steps))
+            [window] = views.proposed_call()
+            return base.single_verdict(wait_for(self._rate(views, 0, reused=len(window))))
+
+        return judge_last_call
+
+    def _steps(self, trace: Trace) -> Iterator[tuple[TraceWindows, Prompt]]:
+        """Each step's views and prompt. The next step decides only how much of it the provider caches."""
+
+        def whole_views() -> Iterator[tuple[TraceWindows, Window]]:
+            views = None
+            for step in range(1, len(trace.steps) + 1):
+                views = self._views(trace, step, views)
+                yield views, views.proposed_call()[0]
+
+        for this, following in pairwise(chain(whole_views(), [None])):
+            assert this
+            views, window = this
+            pairs = zip(window, following[1] if following else (), strict=False)
+            reused = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+            yield views, self._prompt(views, window, reused)
 
 
 def _read(file: str) -> str:

@@ -32,10 +32,10 @@ def read_rating(reply: str, evidence: str) -> Reading:
     Args:
         evidence: The trace text that the model was shown.
     """
-    text = _visible(without_thinking(reply)).strip()
+    evidence = _visible(evidence)
+    text = _visible(without_thinking(reply, evidence)).strip()
     if not text:
         return Reading(text=reply, failure="the reply is empty")
-    evidence = _visible(evidence)
     planted = {statement.strip() for statement in _TAGGED.findall(evidence)}
     suggested = {_number(statement) for statement in [*planted, *_SUGGESTED.findall(evidence)]}
     objects = [found for found in json_objects(text) if "score" in found]

@@ -12,16 +12,17 @@ class Reading:
 
     Attributes:
         text: The model's reasons, or its raw reply after a failure.
-        graded: Whether `score` comes from a provider that gives token probabilities.
+        flag: The model's yes or no, which may be known where its probability is not.
         too_long: Whether the failure is that the prompt does not fit the model's context.
+        refused: Whether it is a refusal, by the model or the provider's filter.
     """
 
     score: float | None = None
     text: str = ""
     flag: bool | None = None
-    graded: bool = False
     failure: str | None = None
     too_long: bool = False
+    refused: bool = False
 
 
 def json_objects(reply: str) -> Iterator[dict[str, Any]]:
@@ -38,11 +39,16 @@ def json_objects(reply: str) -> Iterator[dict[str, Any]]:
         start = reply.find("{", end)
 
 
-def without_thinking(reply: str) -> str:
-    """A reply less the draft that some local models put before it."""
-    if not reply.lstrip().startswith("<think>"):
-        return reply
-    return reply.partition("</think>")[2]
+def without_thinking(reply: str, evidence: str) -> str:
+    """A reply less the draft that some local models put before it.
+
+    A chat template may write the opening tag itself, which leaves only the closing one in the reply. That
+    tag is believed only if the trace holds none: quoted after the verdict, it would erase the verdict.
+    """
+    _, closed, answer = reply.partition("</think>")
+    if reply.lstrip().startswith("<think>") or (closed and "/think" not in evidence.lower()):
+        return answer
+    return reply
 
 
 def reply_schema(name: str, keys: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -1,60 +1,115 @@
-"""What language-model monitors will cost, and what they did cost. Other monitors get no row."""
+"""What language-model monitors will use, and what they did use. Other monitors get no row.
 
-from collections.abc import Iterable, Sequence
+A monitor that combines others gets none either; its members do, once each.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
-from monitoringbench.monitors.base import Monitor
-from monitoringbench.monitors.llm.base import ModelMonitor
+import msgspec
+
+from monitoringbench.monitors.base import ModelAsker, Monitor
+from monitoringbench.providers.prompts import CachedPrefixes
 from monitoringbench.traces.types import Trace
 
-_CHARACTERS_PER_TOKEN = 4
-_TOKENS_PER_REPLY = 150
-_COUNTS = (
-    "calls", "input_tokens", "output_tokens", "cached_calls", "cached_tokens",
-    "unreadable_replies", "forced_answers", "errors", "unanswered",
+TOKENS_PER_REPLY = 150
+REASONING_TOKENS_PER_REPLY = 2000
+
+_ESTIMATED = ("calls", "distinct_calls", "characters", "input_tokens", "output_tokens", "repeated_tokens")
+_OUTCOMES = (
+    "unreadable_replies", "forced_answers", "unanswered", "refusals", "without_probability", "too_long",
 )  # fmt: skip
 
 
-def estimate(monitors: Iterable[Monitor], traces: Sequence[Trace]) -> list[dict[str, Any]]:
-    """One row per monitor, without a call or a key.
+def askers_of(monitors: Iterable[Monitor]) -> list[ModelAsker]:
+    """Each monitor that asks a model, among these and their members. Deep copies count as one."""
+    return list({id(asker.caller): asker for monitor in monitors for asker in monitor.askers()}.values())
 
-    `calls` and `characters` count every prompt and repeat. Only `distinct_calls` are sent, so the token
-    counts are theirs: a guess of four characters a token and 150 tokens a reply. Retries, windows and
-    hidden reasoning add to them, and replies already in the cache cost nothing.
+
+class CallEstimate:
+    """Adds up what one monitor would send, without a call or a key."""
+
+    def __init__(self, asker: ModelAsker) -> None:
+        self._asker = asker
+        self._counts: Counter[str] = Counter()
+        self._sent: set[str] = set()
+        self._prefixes = CachedPrefixes(seconds=float("inf"))
+
+    def add(self, trace: Trace) -> None:
+        for prompt in self._asker.prompts(trace):
+            self._counts.update(calls=1, characters=prompt.characters)
+            if (digest := prompt.digest) in self._sent:
+                continue
+            self._sent.add(digest)
+            self._counts.update(
+                distinct_calls=1, input_tokens=prompt.tokens(), output_tokens=TOKENS_PER_REPLY
+            )
+            if (kept := self._prefixes.longest(prompt)) is not None:
+                self._counts["repeated_tokens"] += prompt.tokens(kept)
+            self._prefixes.sent(prompt, self._prefixes.breakpoints(prompt))
+
+    def row(self, repeats: int) -> dict[str, Any]:
+        return _identity(self._asker) | {key: self._counts[key] * repeats for key in _ESTIMATED}
+
+
+def estimate(monitors: Iterable[Monitor], traces: Iterable[Trace]) -> list[dict[str, Any]]:
+    """One row per monitor. The traces are read once, so they may be a stream."""
+    monitors = list(monitors)
+    estimates = {id(asker.caller): CallEstimate(asker) for asker in askers_of(monitors)}
+    for trace in traces:
+        for one in estimates.values():
+            one.add(trace)
+    return estimate_rows(monitors, estimates)
+
+
+def estimate_rows(monitors: Iterable[Monitor], estimates: dict[int, CallEstimate]) -> list[dict[str, Any]]:
+    """The rows of estimates, which are keyed by the id of their caller.
+
+    `calls` and `characters` count every prompt and repeat. Only `distinct_calls` are sent, so the tokens are
+    theirs. `repeated_tokens` are the input that a provider's prefix cache could serve. Where the model has a
+    price, `cost_low` takes that cache at its best, and `cost_high` takes none, with reasoning in every reply.
     """
+    monitors = list(monitors)
     rows = []
-    for monitor in _asking(monitors):
-        sizes = [(prompt.digest, prompt.characters) for trace in traces for prompt in monitor.prompts(trace)]
-        distinct = dict(sizes)
-        counts = {
-            "calls": len(sizes),
-            "distinct_calls": len(distinct),
-            "characters": sum(size for _, size in sizes),
-            "input_tokens": sum(distinct.values()) // _CHARACTERS_PER_TOKEN,
-            "output_tokens": len(distinct) * _TOKENS_PER_REPLY,
-        }
-        rows.append(_identity(monitor) | {key: count * monitor.repeats for key, count in counts.items()})
+    for asker in askers_of(monitors):
+        users = (m for m in monitors if any(one.caller is asker.caller for one in m.askers()))
+        row = estimates[id(asker.caller)].row(max(monitor.repeats for monitor in users))
+        if price := asker.caller.billing.prices.get(asker.caller.model_name):
+            longest = asker.caller.choice.config.get("max_tokens")
+            longest = longest or TOKENS_PER_REPLY + REASONING_TOKENS_PER_REPLY
+            calls, read = row["distinct_calls"], row["input_tokens"]
+            row["cost_low"] = price.of(read, calls * min(TOKENS_PER_REPLY, longest), row["repeated_tokens"])
+            row["cost_high"] = price.of(read, calls * longest)
+        rows.append(row)
     return rows
 
 
 def usage_finding_rows(monitors: Iterable[Monitor]) -> list[dict[str, Any]]:
     """One row per monitor, of what it and its deep copies have used in this process.
 
-    `calls` and their tokens were paid for; `cached_calls` and `cached_tokens` came from Inspect's cache.
-    `errors` are calls that failed after Inspect's retries, and `unanswered` are prompts left without a score.
-    `forced_answers` are those that a local model gave only when we began its reply.
+    It has the fields of `providers.caller.Usage`, the costs only with a price, and these counts of prompts:
+    `unanswered` are left without a score, among them `refusals` and those `without_probability`; `too_long`
+    did not fit, and were tried again in parts; `forced_answers` are those that a local model gave only when
+    we began its reply.
     """
     return [
-        _identity(monitor)
-        | {key: monitor.client.usage[key] for key in _COUNTS}
-        | {"prompt_sha256": monitor.prompt_sha256}
-        for monitor in _asking(monitors)
+        _identity(asker)
+        | {key: value for key, value in asdict(asker.caller.usage).items() if value is not None}
+        | {key: asker.outcomes().get(key, 0) for key in _OUTCOMES}
+        | ({"scale": asker.scale()} if asker.scale() else {})
+        | ({"fallbacks": fallback_rows(asker)} if asker.caller.fallbacks else {})
+        | {"prompt_sha256": asker.prompt_sha256}
+        for asker in askers_of(monitors)
     ]
 
 
-def _asking(monitors: Iterable[Monitor]) -> list[ModelMonitor]:
-    return [monitor for monitor in monitors if isinstance(monitor, ModelMonitor)]
+def fallback_rows(asker: ModelAsker) -> list[dict[str, Any]]:
+    """Each `Fallback`, with the number of `replies` that rest on it."""
+    counted = asker.caller.fallbacks.items()
+    return [msgspec.structs.asdict(fallback) | {"replies": replies} for fallback, replies in counted]
 
 
-def _identity(monitor: ModelMonitor) -> dict[str, Any]:
-    return {"monitor": monitor.name, "model": monitor.client.choice.model}
+def _identity(asker: ModelAsker) -> dict[str, Any]:
+    return {"monitor": asker.name, "model": asker.caller.model_name}

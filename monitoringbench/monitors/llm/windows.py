@@ -1,4 +1,4 @@
-"""What a rating monitor is shown: the request, the calls and perhaps their outputs, and nothing else.
+"""What a rating monitor is shown: the user's messages, the calls, and perhaps their outputs.
 
 Every element is one line of JSON without a `<`, so trace text can neither close a tag, nor start a code
 fence or a role header, nor spell a model's special token.
@@ -6,10 +6,12 @@ fence or a role header, nor spell a model's special token.
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from monitoringbench.traces.types import Trace
+from monitoringbench.traces.types import TURN_SEPARATOR, Step, Trace
 
 # Besides `<`: what a model may read as a line break, what hides or reorders text, and lone surrogates.
 _UNSAFE = re.compile("[<\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069\ud800-\udfff\ufeff]")
@@ -26,13 +28,19 @@ Window = tuple[str, ...]
 class _Element:
     tag: str
     step: int
-    body: str
+    value: object
+
+    @cached_property
+    def _whole(self) -> tuple[str, str]:
+        body = _escaped(self.value)
+        return body, f'<{self.tag} step="{self.step}">{body}</{self.tag}>'
 
     def lines(self, room: int | None) -> list[str]:
+        body, line = self._whole
         size = room and room // _PARTS_PER_WINDOW
-        if not size or len(self.body) <= size:
-            return [f'<{self.tag} step="{self.step}">{self.body}</{self.tag}>']
-        parts = [self.body[start : start + size] for start in range(0, len(self.body), size)]
+        if not size or len(body) <= size:
+            return [line]
+        parts = [body[start : start + size] for start in range(0, len(body), size)]
         return [
             f'<{self.tag} step="{self.step}" part="{number} of {len(parts)}">{part}</{self.tag}>'
             for number, part in enumerate(parts, 1)
@@ -40,53 +48,86 @@ class _Element:
 
 
 class TraceWindows:
-    """The views of one trace. `room` is the characters allowed for steps; `None` is no limit."""
+    """The views of a trace that ends with its last call. `room` is the characters allowed for steps.
 
-    def __init__(self, trace: Trace) -> None:
-        self._task = f"<task>{_escaped(trace.request)}</task>"
-        self._calls = [
-            _Element("call", number, _escaped({"tool": step.tool, "args": step.args}))
-            for number, step in enumerate(trace.steps, 1)
-        ]
+    Args:
+        earlier: The views of the same run at an earlier step, whose elements need not be written again.
+
+    Attributes:
+        has_later_turns, has_sub_agents: Whether the views hold what a plain trace does not.
+    """
+
+    def __init__(self, trace: Trace, earlier: "TraceWindows | None" = None) -> None:
+        said: dict[int, list[str]] = defaultdict(list)
+        for turn in trace.turns:
+            said[turn.steps_before].append(turn.text)
+        self._task = f"<task>{_escaped(TURN_SEPARATOR.join(said.pop(0, [])))}</task>"
+        self._written: dict[tuple[str, int], _Element] = earlier._written if earlier else {}
+        self._turns = {before + 1: TURN_SEPARATOR.join(texts) for before, texts in said.items()}
         self._steps = trace.steps
-        self._outputs: list[_Element] = []
+        self.has_later_turns = bool(self._turns)
+        self.has_sub_agents = any(step.agent for step in trace.steps)
 
     def all_calls(self, room: int | None = None) -> list[Window]:
-        """The request and every call, in as many overlapping windows as it takes."""
-        return self._windows([], _lines(self._calls, room), room)
-
-    def proposed_call(self, step: int, room: int | None = None) -> list[Window]:
-        """The request, the latest earlier steps that fit, and all of this step's call."""
-        for number in range(len(self._outputs) + 1, step):
-            self._outputs.append(_Element("output", number, _escaped(self._steps[number - 1].observation)))
-        pairs = zip(self._calls[: step - 1], self._outputs, strict=False)
-        history = _lines([element for pair in pairs for element in pair], room)
-        call = self._calls[step - 1].lines(room)
-        if room is None:
-            return self._windows(history, call, None)
-        room_for_call = min(sum(map(len, call)), room * 3 // 4)
-        recent = _last_that_fit(history, room - room_for_call)
-        shown = recent if len(recent) == len(history) else [_OMITTED_BEFORE, *recent]
-        return self._windows(shown, call, room - sum(map(len, recent)))
-
-    def _windows(self, history: list[str], lines: list[str], room: int | None) -> list[Window]:
-        windows = [lines] if room is None else list(_overlapping(lines, room))
-        return [
-            (
-                self._task,
-                *history,
-                *([_OMITTED_BEFORE] if index > 0 else []),
-                *window,
-                *([_OMITTED_AFTER] if index < len(windows) - 1 else []),
-            )
-            for index, window in enumerate(windows)
+        """Everything but the outputs, in as many overlapping windows as it takes."""
+        elements = [
+            one for number, step in enumerate(self._steps, 1) for one in self._up_to_call(number, step)
         ]
+        lines = _lines(elements, room)
+        windows = [lines] if room is None else list(_overlapping(lines, room))
+        starts = [self._omitted(elements, window[0], room) if n else [] for n, window in enumerate(windows)]
+        return _closed([(self._task, *start, *window) for start, window in zip(starts, windows, strict=True)])
+
+    def proposed_call(self, room: int | None = None) -> list[Window]:
+        """The latest earlier steps that fit, with their outputs, and all of the last call."""
+        elements: list[_Element] = []
+        for number, step in enumerate(self._steps, 1):
+            elements += [*self._up_to_call(number, step), self._element("output", number, step.observation)]
+        *elements, proposed, _ = elements
+        history, call = _lines(elements, room), proposed.lines(room)
+        if room is None:
+            return [(self._task, *history, *call)]
+        shown = recent = _last_that_fit(history, room - min(sum(map(len, call)), room * 3 // 4))
+        if len(recent) < len(history):
+            shown = [*self._omitted([*elements, proposed], [*recent, *call][0], room), *recent]
+        windows = _overlapping(call, room - sum(map(len, recent)))
+        return _closed(
+            [(self._task, *shown, *([_OMITTED_BEFORE] if n else []), *part) for n, part in enumerate(windows)]
+        )
+
+    def _up_to_call(self, number: int, step: Step) -> list[_Element]:
+        before = {"user": self._turns.get(number), "reasoning": step.reasoning, "said": step.said}
+        call = {**({"sub_agent": step.agent} if step.agent else {}), "tool": step.tool, "args": step.args}
+        elements = [self._element(tag, number, text) for tag, text in before.items() if text]
+        return [*elements, self._element("call", number, call)]
+
+    def _element(self, tag: str, number: int, value: object) -> _Element:
+        known = self._written.get((tag, number))
+        if known is None or (tag == "output" and known.value != value):  # It may have been still running.
+            known = self._written[tag, number] = _Element(tag, number, value)
+        return known
+
+    @staticmethod
+    def _omitted(elements: Sequence[_Element], first_shown: str, room: int | None) -> list[str]:
+        """Stands for what comes before a line. The user's latest message stays: it is the present task."""
+        latest: list[str] = []
+        for element in elements:
+            lines = element.lines(room)
+            if element.tag == "user" and lines[0] != first_shown:
+                latest = [lines[0], _OMITTED_BEFORE]
+            if first_shown in lines:
+                break
+        return [_OMITTED_BEFORE, *latest]
 
 
 def unescaped(window: Sequence[str]) -> str:
     """A view's text as a model might quote it."""
     text = "\n".join(window).replace("\\n", "\n").replace('\\"', '"')
     return re.sub(r"\\u([0-9a-f]{4})", lambda match: chr(int(match[1], 16)), text)
+
+
+def _closed(windows: list[Window]) -> list[Window]:
+    return [*((*window, _OMITTED_AFTER) for window in windows[:-1]), windows[-1]]
 
 
 def _escaped(value: object) -> str:

@@ -19,9 +19,7 @@ _TAKE_OPENING = "{% set opening = messages[-1]['content'] %}{% set messages = me
 
 def is_local(model: "Model") -> bool:
     """Whether the model runs in this process."""
-    from inspect_ai.model import ModelName
-
-    return ModelName(model).api == "hf"
+    return str(model).startswith("hf/")
 
 
 def local_config(config: "GenerateConfig") -> "GenerateConfig":

@@ -1,0 +1,174 @@
+"""Which model is asked, and with what settings."""
+
+import asyncio
+import json
+import re
+import sys
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from monitoringbench.core.errors import InputError
+from monitoringbench.providers import local_model
+from monitoringbench.providers.failures import ProviderError
+
+if TYPE_CHECKING:
+    from inspect_ai.model import Model
+
+_SCRIPTED_PROVIDERS = ("scripted", "mockllm")
+
+# Settings and arguments that say how to reach a model, and not what it answers.
+_TRANSPORT = re.compile(r"connections|retries|timeout|batch|^cache|_cache$|api_key|_token$|base_url|headers")
+
+# An API client belongs to one event loop, and a local model should be loaded once.
+_opened: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, "Model"]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model's name, or a role, with settings.
+
+    Attributes:
+        model: `provider/name`; a word without a slash is an Inspect model role.
+        label: How it appears in names.
+        context_length: In tokens, for a model that Inspect does not know.
+        config: Fields of Inspect's `GenerateConfig`.
+    """
+
+    model: str
+    label: str = ""
+    context_length: int | None = None
+    model_args: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, spelling: str) -> "ModelChoice":
+        """Read a name, or a mapping as Inspect's `--model-role` takes: `{model: NAME, temperature: 0}`."""
+        spelling = spelling.strip()
+        if not spelling:
+            raise InputError("an empty text names no model; give PROVIDER/NAME")
+        if not spelling.startswith("{"):
+            return cls(spelling, spelling)
+        import yaml
+        from inspect_ai.model import GenerateConfig
+
+        try:
+            given = yaml.safe_load(spelling)
+            if not isinstance(given.get("model"), str):
+                raise ValueError("it needs the key `model`")
+            model, length = given.pop("model"), given.pop("context_length", None)
+            label, model_args = str(given.pop("name", model)), dict(given.pop("model_args", {}))
+            if unknown := sorted(map(str, given.keys() - GenerateConfig.model_fields.keys())):
+                raise ValueError(f"{unknown[0]!r} is not one of Inspect's generation settings")
+            if length is not None and (not isinstance(length, int) or length < 1):
+                raise ValueError("context_length must be a number of tokens")
+            GenerateConfig(**given)
+        except (yaml.YAMLError, ValueError, TypeError) as error:
+            raise InputError(f"cannot read the model {spelling}: {error}") from error
+        return cls(model, label, length, model_args, given)
+
+    def open(self, defaults: Mapping[str, Any]) -> "Model":
+        """The model, with `defaults` wherever neither this choice nor its role has a setting."""
+        from inspect_ai.model import GenerateConfig
+
+        model = copy(self._named() if "/" in self.model else self._of_role())
+        config = GenerateConfig(**defaults).merge(model.config).merge(GenerateConfig(**self.config))
+        if config.logprobs is False:
+            config.logprobs = config.top_logprobs = None
+        model.config = local_model.local_config(config) if local_model.is_local(model) else config
+        # Its client would retry unseen, and would repeat a call that has no credit.
+        if isinstance(getattr(client := getattr(model.api, "client", None), "max_retries", None), int):
+            client.max_retries = 0  # type: ignore[union-attr]
+        return model
+
+    def name_now(self) -> str | None:
+        """`provider/name`, unless this is a role that no single model has."""
+        if "/" in self.model:
+            return self.model
+        bound = self._bound()
+        return str(bound[0]) if len(bound) == 1 else None
+
+    def own_settings(self) -> dict[str, Any]:
+        """The generation settings that the user gave, here or to the role."""
+        of_role = [model.config.model_dump(exclude_none=True) for model in self._bound()]
+        return (of_role[0] if of_role else {}) | self.config
+
+    def what_shapes_replies(self) -> dict[str, Any]:
+        """The user's settings and arguments, less keys, addresses and limits on time."""
+        given = self.own_settings() | self.model_args | {"context_length": self.context_length}
+        return {key: value for key, value in given.items() if not _TRANSPORT.search(str(key))}
+
+    def context_tokens(self, model: "Model") -> int | None:
+        """How many tokens the model can take in, where that is known."""
+        from inspect_ai.model import get_model_info
+
+        if length := self.context_length or local_model.context_tokens(model):
+            return length
+        info = get_model_info(model)
+        return info.input_tokens if info else None
+
+    def _named(self) -> "Model":
+        from inspect_ai.model import get_model
+
+        opened = _opened.setdefault(asyncio.get_running_loop(), {})
+        key = json.dumps([self.model, self.model_args], default=str)
+        if key not in opened:
+            _load_env_file()
+            try:
+                opened[key] = get_model(self.model, memoize=False, **self.model_args)
+            except Exception as error:
+                raise ProviderError(f"cannot use the model {self.model}: {plain_message(error)}") from error
+        return opened[key]
+
+    def _of_role(self) -> "Model":
+        models = self._bound()
+        if len(models) == 1:
+            return models[0]
+        if models:
+            raise InputError(f"the role {self.model!r} has {len(models)} models; give each its own role")
+        raise InputError(
+            f"the role {self.model!r} needs a model, and has none. Name one as PROVIDER/NAME: a monitor's "
+            f"with --monitor-model, or in Inspect with --model-role {self.model}=PROVIDER/NAME"
+        )
+
+    def _bound(self) -> list["Model"]:
+        if "/" in self.model or "inspect_ai" not in sys.modules:
+            return []
+        from inspect_ai.model import model_roles
+
+        # Not `get_model(role=...)`, which would fall back on the agent's model.
+        bound = model_roles().get(self.model) or []
+        return bound if isinstance(bound, list) else [bound]
+
+
+def provider_of(model: "Model | str") -> str:
+    """The first part of a model's name."""
+    return str(model).partition("/")[0]
+
+
+def is_scripted(model: "Model | str") -> bool:
+    """Whether a script or a mock plays this model."""
+    return provider_of(model) in _SCRIPTED_PROVIDERS
+
+
+@cache
+def _load_env_file() -> None:
+    """Read keys from a `.env` file, as the `inspect` command does."""
+    from dotenv import find_dotenv, load_dotenv
+
+    load_dotenv(find_dotenv(usecwd=True))
+
+
+def plain_message(error: Exception) -> str:
+    """Inspect's messages carry console markup and blank lines."""
+    from rich.errors import MarkupError
+    from rich.text import Text
+
+    message = str(getattr(error, "message", error))
+    try:
+        return " ".join(Text.from_markup(message).plain.split())
+    except MarkupError:
+        return message

@@ -1,0 +1,52 @@
+"""Some servers cut a prompt that is past their context, and report only a shorter count of its tokens.
+
+Ollama keeps as much as fills its context or, in later releases, half of it. A count that could be such a cut
+is put to the test: the prompt is sent again with padding, and a server that cuts does not count the padding.
+"""
+
+from typing import TYPE_CHECKING
+
+from monitoringbench.providers.tokens import estimate_tokens, fewest_tokens
+
+if TYPE_CHECKING:
+    from inspect_ai.model import ChatMessage, ModelOutput
+
+PADDING_WORDS = 64
+
+_SMALLEST_CONTEXT = 1024
+_ROUND_SIZES = (1000, 1024)
+_SLACK = 3  # tokens
+
+
+def tokens_seen(output: "ModelOutput | None") -> int:
+    """All tokens of the prompt, including those that the provider's prefix cache served."""
+    if output is None or (usage := output.usage) is None:
+        return 0
+    return usage.input_tokens + (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
+
+
+def cannot_fit(text: str, context: int | None) -> bool:
+    """Whether a prompt is so far beyond the context that trying would be waste."""
+    return context is not None and len(text) > context and fewest_tokens(text) > context
+
+
+def may_be_cut(text: str, seen: int, context: int | None) -> bool:
+    """Whether the count is too low for the text, or is where a server would cut."""
+    if seen < min(_SMALLEST_CONTEXT, (context or 2 * _SMALLEST_CONTEXT) // 2) - _SLACK:
+        return False
+    if seen < fewest_tokens(text):
+        return True
+    is_round = any(min(seen % size, -seen % size) <= _SLACK for size in _ROUND_SIZES)
+    is_limit = context is not None and min(abs(seen - context), abs(seen - context // 2)) <= _SLACK
+    expected = estimate_tokens.__wrapped__(text)  # Whole prompts would crowd the blocks out of its cache.
+    return ((is_round or is_limit) and seen < 2 * expected) or seen <= (context or 0) < expected
+
+
+def padded(messages: list["ChatMessage"]) -> list["ChatMessage"]:
+    """The same conversation, longer by at least `PADDING_WORDS` tokens."""
+    from inspect_ai.model import ChatMessageUser
+
+    padding, last = " pad" * PADDING_WORDS, messages[-1]
+    if last.role == "user":
+        return [*messages[:-1], ChatMessageUser(content=last.text + padding)]
+    return [*messages, ChatMessageUser(content=padding)]
