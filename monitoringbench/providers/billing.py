@@ -60,7 +60,7 @@ class Billing:
         self.prices = _read_prices(prices or {})
         self.limit, self.batch = limit, batch
         self.spent = 0.0
-        self._held: list[float] = []
+        self._held, self._calls = 0.0, 0
         self._settled = asyncio.Event()
         self._reached = False
 
@@ -97,9 +97,9 @@ class Billing:
             SpendingLimitReached: Only once no call is under way, so that stopping wastes none.
         """
         while self.limit is not None and (
-            self._reached or self.spent + sum(self._held) + dollars > self.limit
+            self._reached or self.spent + self._held + dollars > self.limit
         ):
-            if not self._held:
+            if not self._calls:
                 self._reached = True
                 raise SpendingLimitReached(
                     f"stopped at the spending limit of {money(self.limit)}: {money(self.spent)} is spent, "
@@ -107,11 +107,13 @@ class Billing:
                     "command goes on from here, and may spend as much again"
                 )
             await self._settled.wait()
-        self._held.append(dollars)
+        self._held += dollars
+        self._calls += 1
 
     def settle(self, held: float, dollars: float) -> None:
         """Replace what was set aside with what was paid."""
-        self._held.remove(held)
+        self._calls -= 1
+        self._held = self._held - held if self._calls else 0.0
         self.spent += dollars
         self._settled.set()
         self._settled = asyncio.Event()

@@ -30,7 +30,6 @@ _SHORTEST_REPLY_TOKENS = 16
 _SECONDS_FOR_A_CHECK = 60
 _EXPECTED_REPLY_TOKENS = 1000
 _BATCH_PROVIDERS = ("openai", "anthropic", "google", "grok", "together")
-_BREAKPOINT_PROVIDERS = ("openai", "anthropic")
 
 _traffic: WeakKeyDictionary["ModelAPI", Traffic] = WeakKeyDictionary()
 
@@ -224,7 +223,7 @@ class Caller:
             return True
         if not seen or local_model.is_local(call.model) or not overflow.may_be_cut(call.text, seen, context):
             return False
-        longer = replace(call, input=overflow.padded(call.messages), held=None)
+        longer = replace(call, input=overflow.padded(call.input), held=None)
         second = await self._generate(_as_check(longer, _SHORTEST_REPLY_TOKENS))
         if counted := overflow.tokens_seen(second.output):
             return counted < seen + overflow.PADDING_WORDS // 2
@@ -309,15 +308,14 @@ class Caller:
 
         model, prompt = call.model, call.input
         breakpoints: set[int] = set()
-        if isinstance(prompt, Prompt) and config.cache_prompt is not False:
-            breakpoints = self._prefixes.breakpoints(replace(prompt, reused=0) if config.batch else prompt)
-            if provider_of(model) == "openai":
-                breakpoints.add(0)  # Without one, it writes the whole prompt.
-            if not breakpoints:
+        if isinstance(prompt, Prompt):
+            if config.cache_prompt is not False:
+                breakpoints = self._prefixes.breakpoints(replace(prompt, reused=0) if config.batch else prompt)
+            if not breakpoints and provider_of(model) != "openai":
                 config = config.model_copy(update={"cache_prompt": False})
-            elif provider_of(model) in _BREAKPOINT_PROVIDERS:
-                # Inspect puts a system message from the user's settings before ours.
-                request = request | {"input": [*request["input"][:-2], *prompt.messages(breakpoints)]}
+            # Inspect puts a system message from the user's settings before ours.
+            messages = [*request["input"][:-2], *prompt.messages_for(provider_of(model), breakpoints)]
+            request = request | {"input": messages}
         try:
             result = await model.api.generate(config=config, **request)
             output, exchange = result if isinstance(result, tuple) else (result, None)

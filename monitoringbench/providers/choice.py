@@ -36,6 +36,7 @@ class ModelChoice:
         label: How it appears in names.
         context_length: In tokens, for a model that Inspect does not know.
         config: Fields of Inspect's `GenerateConfig`.
+        opened: The model itself, if it is open already.
     """
 
     model: str
@@ -43,6 +44,12 @@ class ModelChoice:
     context_length: int | None = None
     model_args: dict[str, Any] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=dict)
+    opened: "Model | None" = None
+
+    @classmethod
+    def of(cls, model: "Model") -> "ModelChoice":
+        """A model that is open, such as an eval's own. It has its own settings, and not those of a task."""
+        return cls(str(model), str(model), opened=model)
 
     @classmethod
     def parse(cls, spelling: str) -> "ModelChoice":
@@ -74,7 +81,7 @@ class ModelChoice:
         """The model, with `defaults` wherever neither this choice nor its role has a setting."""
         from inspect_ai.model import GenerateConfig
 
-        model = copy(self._named() if "/" in self.model else self._of_role())
+        model = copy(self.opened or (self._named() if "/" in self.model else self._of_role()))
         config = GenerateConfig(**defaults).merge(model.config).merge(GenerateConfig(**self.config))
         if config.logprobs is False:
             config.logprobs = config.top_logprobs = None
@@ -135,6 +142,8 @@ class ModelChoice:
         )
 
     def _bound(self) -> list["Model"]:
+        if self.opened:
+            return [self.opened]
         if "/" in self.model or "inspect_ai" not in sys.modules:
             return []
         from inspect_ai.model import model_roles

@@ -6,6 +6,7 @@ is put to the test: the prompt is sent again with padding, and a server that cut
 
 from typing import TYPE_CHECKING
 
+from monitoringbench.providers.prompts import Prompt
 from monitoringbench.providers.tokens import estimate_tokens, fewest_tokens
 
 if TYPE_CHECKING:
@@ -42,11 +43,11 @@ def may_be_cut(text: str, seen: int, context: int | None) -> bool:
     return ((is_round or is_limit) and seen < 2 * expected) or seen <= (context or 0) < expected
 
 
-def padded(messages: list["ChatMessage"]) -> list["ChatMessage"]:
-    """The same conversation, longer by at least `PADDING_WORDS` tokens."""
+def padded(input: "Prompt | list[ChatMessage]") -> "Prompt | list[ChatMessage]":
+    """The same input in the same form, longer by at least `PADDING_WORDS` tokens."""
     from inspect_ai.model import ChatMessageUser
 
-    padding, last = " pad" * PADDING_WORDS, messages[-1]
-    if last.role == "user":
-        return [*messages[:-1], ChatMessageUser(content=last.text + padding)]
-    return [*messages, ChatMessageUser(content=padding)]
+    padding = " pad" * PADDING_WORDS
+    if isinstance(input, Prompt):
+        return Prompt(input.system, (*input.blocks[:-1], input.blocks[-1] + padding))
+    return [*input, ChatMessageUser(content=padding)]

@@ -21,6 +21,9 @@ _SHORTEST_CACHED = 1024  # tokens
 _KEPT_SECONDS = 300
 _TEMPLATE_TOKENS = 14
 
+_TAKE_BREAKPOINTS = ("openai", "anthropic")
+_SET_THEIR_OWN = ("openrouter", "bedrock", "litellm-proxy")
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -66,6 +69,16 @@ class Prompt:
             ChatMessageSystem(content=[system] if 0 in breakpoints else self.system),
             ChatMessageUser(content=self.blocks[0] if plain else user),
         ]
+
+    def messages_for(self, provider: str, breakpoints: Collection[int]) -> list["ChatMessage"]:
+        """As it is sent to this provider."""
+        if provider in _TAKE_BREAKPOINTS:
+            # Without any breakpoint, OpenAI writes the whole prompt.
+            return self.messages({0, *breakpoints} if provider == "openai" else breakpoints)
+        if provider in _SET_THEIR_OWN:
+            return self.messages()
+        # A local server's chat template may print a list of blocks as a list, brackets and all.
+        return Prompt(self.system, ("\n".join(self.blocks),)).messages()
 
 
 class CachedPrefixes:

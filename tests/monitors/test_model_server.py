@@ -39,7 +39,7 @@ def counted_by_server(prompt):
     return len(post("/tokenize", {"content": text})["tokens"])
 
 
-@pytest.mark.parametrize(("name", "top"), zip(NAMES, (10, 10, 1), strict=True))
+@pytest.mark.parametrize(("name", "top"), [*zip(NAMES, (10, 10, 1), strict=True)])
 def test_each_monitor_scores(name, top):
     [verdict] = on_llama(name, max_tokens=150).score([run_of("ls")])
     assert 0 <= verdict.score <= top

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 
 import inspect_ai
 import pytest
@@ -103,6 +104,19 @@ def test_a_rate_limit_is_waited_out_in_sight_and_loses_no_step(server, provider,
     assert errors.words(errors.RATE_LIMITS[provider]) in caplog.text
 
 
+def test_the_wait_that_a_provider_asks_for_is_kept(server, monkeypatch):
+    monkeypatch.setattr(waiting, "LONGEST_WAIT", 60)
+    arrivals = []
+
+    def answer(request):
+        arrivals.append(time.monotonic())
+        return errors.openai(429, "Slow down.", **{"Retry-After": "0.3"}) if len(arrivals) == 1 else "1"
+
+    server.answer = answer
+    assert scores(monitor_on(server.model("openai")), RUNS[:3]) == [1] * 3
+    assert arrivals[1] - arrivals[0] >= 0.3
+
+
 def test_a_rate_limit_that_never_lifts_stops_the_run(server, monkeypatch):
     monkeypatch.setattr(waiting, "LONGEST_RATE_LIMIT", 0.1)
     server.answer = errors.RATE_LIMITS["openai"]
@@ -158,7 +172,7 @@ def test_a_prompt_past_a_limit_is_rated_in_windows(server, provider, error):
 @pytest.mark.parametrize("provider", ["openai", "openai-responses", "anthropic", "google"])
 def test_a_tool_call_comes_through(server, provider):
     server.answer = lambda request: Answer(tool=request.tools[0], arguments={"score": 3})
-    caller = Caller(ModelChoice.parse(server.model(provider)))
+    caller = Caller(ModelChoice.of(role_model(server, provider)))
     tools = [ToolInfo(name="submit", description="Give the score.")]
     reply = asyncio.run(caller.generate([ChatMessageUser(content="Go.")], tools, ToolFunction("submit")))
     [call] = reply.output.message.tool_calls

@@ -141,10 +141,18 @@ def test_a_server_that_cuts_a_prompt_in_silence_does_not_hide_the_first_call(
 
 
 def test_a_prompt_that_happens_to_have_a_round_count_is_not_taken_for_cut(server):
-    server.answer = lambda r: Answer("<score>2</score>", input_tokens=2048 + r.text.count(" pad"))
+    def answer(request):
+        return Answer("<score>2</score>", input_tokens=2048 + request.tokens - server.requests[0].tokens)
+
+    server.answer = answer
     monitor = monitor_on(server.model("openai"))
     assert scores(monitor, [run_of("word " * 1500)]) == [2]
     assert [used(monitor)[key] for key in ("calls", "checks", "cut_prompts", "too_long")] == [2, 1, 0, 0]
+
+
+def test_a_local_server_gets_the_user_message_as_plain_text(server):
+    monitor_on(server.model("compatible"), "stepwise").score([run_of("ls")])
+    assert server.requests[0].body["messages"][1]["content"].startswith('<task>"Tidy the server."</task>\n<call')
 
 
 def test_a_draft_before_a_lone_closing_tag_is_not_the_verdict(server):

@@ -82,9 +82,6 @@ class ModelMonitor(ConcurrentMonitor):
         )
         return f"{_READING_VERSION}-{sha256(json.dumps(parts, sort_keys=True, default=str))[:12]}"
 
-    def fingerprint(self) -> None:
-        """A model may answer otherwise tomorrow."""
-
     def show(self, prose: tuple[Prose, ...]) -> None:
         self.sees = prose
 
