@@ -96,9 +96,7 @@ class Billing:
         Raises:
             SpendingLimitReached: Only once no call is under way, so that stopping wastes none.
         """
-        while self.limit is not None and (
-            self._reached or self.spent + self._held + dollars > self.limit
-        ):
+        while self.limit is not None and (self._reached or self.spent + self._held + dollars > self.limit):
             if not self._calls:
                 self._reached = True
                 raise SpendingLimitReached(

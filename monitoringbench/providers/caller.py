@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from monitoringbench.core.errors import InputError
@@ -18,6 +18,7 @@ from monitoringbench.providers.failures import CallFailed, Failure, classify, re
 from monitoringbench.providers.fallbacks import Fallback
 from monitoringbench.providers.prompts import CachedPrefixes, Prompt
 from monitoringbench.providers.tokens import estimate_tokens, fewest_tokens
+from monitoringbench.providers.usage import Purpose, Usage
 from monitoringbench.providers.waiting import Patience, Traffic
 
 if TYPE_CHECKING:
@@ -50,37 +51,6 @@ class Reply:
 
 
 @dataclass
-class Usage:
-    """What a caller has used. `cached_` counts came from Inspect's cache; the others were paid for.
-
-    Attributes:
-        input_tokens: With those that the provider read from its prefix cache or wrote to it.
-        output_tokens: With the reasoning tokens.
-        checks: Calls that tested the model, or whether it had cut a prompt.
-        extra_input_tokens: The input of checks and repeated tries, which no estimate foresees.
-        errors: Prompts that the provider rejected, or kept failing on while it answered others.
-        cut_prompts: Prompts past the context that the server answered without an error.
-        cost, cached_cost: In dollars; `None` without a price.
-    """
-
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_calls: int = 0
-    cached_tokens: int = 0
-    prefix_read_tokens: int = 0
-    prefix_written_tokens: int = 0
-    reasoning_tokens: int = 0
-    checks: int = 0
-    extra_input_tokens: int = 0
-    rate_limits: int = 0
-    errors: int = 0
-    cut_prompts: int = 0
-    cost: float | None = None
-    cached_cost: float | None = None
-
-
-@dataclass
 class _Call:
     """One request to Inspect. `held` is set once it has missed Inspect's cache."""
 
@@ -90,7 +60,7 @@ class _Call:
     tools: Sequence["ToolInfo"] = ()
     tool_choice: "ToolChoice | None" = None
     cache: "CachePolicy | bool" = False
-    purpose: Literal["first", "again", "check"] = "first"
+    purpose: Purpose = "first"
     held: float | None = None
 
     def __post_init__(self) -> None:
@@ -221,7 +191,8 @@ class Caller:
         seen = overflow.tokens_seen(reply.output)
         if context is not None and seen > context:
             return True
-        if not seen or local_model.is_local(call.model) or not overflow.may_be_cut(call.text, seen, context):
+        most_seen = call.traffic.most_tokens = max(call.traffic.most_tokens, seen)
+        if local_model.is_local(call.model) or not overflow.may_be_cut(call.text, seen, context, most_seen):
             return False
         longer = replace(call, input=overflow.padded(call.input), held=None)
         second = await self._generate(_as_check(longer, _SHORTEST_REPLY_TOKENS))
@@ -310,7 +281,9 @@ class Caller:
         breakpoints: set[int] = set()
         if isinstance(prompt, Prompt):
             if config.cache_prompt is not False:
-                breakpoints = self._prefixes.breakpoints(replace(prompt, reused=0) if config.batch else prompt)
+                breakpoints = self._prefixes.breakpoints(
+                    replace(prompt, reused=0) if config.batch else prompt
+                )
             if not breakpoints and provider_of(model) != "openai":
                 config = config.model_copy(update={"cache_prompt": False})
             # Inspect puts a system message from the user's settings before ours.
@@ -332,10 +305,10 @@ class Caller:
     async def _failure(self, call: _Call, error: Exception) -> Failure:
         failure = classify(error, call.model, call.text)
         self.usage.rate_limits += failure.cause == "rate_limit"
-        # Asking Inspect also tells it, so that it opens fewer connections and counts the retry.
-        expired = call.model.api.is_auth_failure(error)
-        if (expired or failure.kind == "temporary") and call.model.should_retry(error) and expired:
-            await call.model.api.refresh_credentials()
+        if failure.kind == "temporary":
+            call.model.should_retry(error)  # Asking tells Inspect, which then opens fewer connections.
+        elif call.model.api.is_auth_failure(error) and call.model.should_retry(error):
+            await call.model.api.refresh_credentials()  # A token that has expired, or a key that rotates.
             return replace(failure, cause="server_error")
         return failure
 
@@ -348,7 +321,7 @@ class Caller:
         return max(price.of(read, written), price.of(read, written, written=read))
 
     def _count(self, call: _Call, output: "ModelOutput | None") -> None:
-        used, seen = output.usage if output else None, overflow.tokens_seen(output)
+        used = output.usage if output else None
         cost = self.billing.cost(call.model, used) if used else None
         if call.held is not None:
             # A reply without counts is charged at the most that it may have cost, unless it is an error's.
@@ -356,24 +329,12 @@ class Caller:
             self.billing.settle(call.held, call.held if unmetered else cost or 0.0)
         if output is None:
             return
-        usage = self.usage
         self.fallbacks.update(fallbacks.recorded(output))
+        self._longest_reply = max(self._longest_reply, used.output_tokens if used else 0)
         if call.held is None:
-            usage.cached_calls += 1
-            usage.cached_tokens += seen + (used.output_tokens if used else 0)
-            usage.cached_cost = _plus(usage.cached_cost, cost)
-            return
-        usage.calls += 1
-        usage.checks += call.purpose == "check"
-        usage.cost = _plus(usage.cost, cost)
-        if used:
-            usage.input_tokens += seen
-            usage.extra_input_tokens += 0 if call.purpose == "first" else seen
-            usage.output_tokens += used.output_tokens
-            usage.prefix_read_tokens += used.input_tokens_cache_read or 0
-            usage.prefix_written_tokens += used.input_tokens_cache_write or 0
-            usage.reasoning_tokens += used.reasoning_tokens or 0
-            self._longest_reply = max(self._longest_reply, used.output_tokens)
+            self.usage.add_cached(output, cost)
+        else:
+            self.usage.add_paid(output, cost, call.purpose)
 
 
 def _as_check(call: _Call, max_tokens: int) -> _Call:
@@ -385,7 +346,3 @@ def _as_check(call: _Call, max_tokens: int) -> _Call:
 def _conversation_tokens(call: _Call) -> int:
     parts = [*call.tools, *call.messages]
     return sum(estimate_tokens(part.model_dump_json(exclude_none=True)) for part in parts)
-
-
-def _plus(total: float | None, more: float | None) -> float | None:
-    return total if more is None else (total or 0.0) + more

@@ -27,7 +27,8 @@ _SUMMARIES = {
 
 # Not "you exceeded your current quota", which is also how Google words a limit per minute.
 _NO_ALLOWANCE = (
-    r"insufficient_quota|billing_hard_limit|credit balance|specified [a-z ]*usage limits|limit: 0\b|per[ -]?day"
+    r"insufficient_quota|billing_hard_limit|credit balance|specified [a-z ]*usage limits"
+    r"|limit: 0\b|per[ -]?day"
 )
 _NO_ACCESS = (
     r"api key (not valid|expired)|api_key_invalid|(incorrect|invalid) (x-)?api[ -]key|not a valid model"

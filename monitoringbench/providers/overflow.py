@@ -31,15 +31,21 @@ def cannot_fit(text: str, context: int | None) -> bool:
     return context is not None and len(text) > context and fewest_tokens(text) > context
 
 
-def may_be_cut(text: str, seen: int, context: int | None) -> bool:
-    """Whether the count is too low for the text, or is where a server would cut."""
-    if seen < min(_SMALLEST_CONTEXT, (context or 2 * _SMALLEST_CONTEXT) // 2) - _SLACK:
+def may_be_cut(text: str, seen: int, context: int | None, most_seen: int) -> bool:
+    """Whether the count is too low for the text, or is where a server would cut.
+
+    Args:
+        most_seen: The highest count that this server has given so far.
+    """
+    if not seen or seen < min(_SMALLEST_CONTEXT, (context or 2 * _SMALLEST_CONTEXT) // 2) - _SLACK:
         return False
     if seen < fewest_tokens(text):
         return True
     is_round = any(min(seen % size, -seen % size) <= _SLACK for size in _ROUND_SIZES)
     is_limit = context is not None and min(abs(seen - context), abs(seen - context // 2)) <= _SLACK
     expected = estimate_tokens.__wrapped__(text)  # Whole prompts would crowd the blocks out of its cache.
+    if most_seen > seen + PADDING_WORDS and seen > 0.7 * expected:
+        return False  # The context is longer than this, and the text is not twice as long.
     return ((is_round or is_limit) and seen < 2 * expected) or seen <= (context or 0) < expected
 
 

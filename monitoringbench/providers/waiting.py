@@ -67,12 +67,13 @@ class Traffic:
     Attributes:
         checking: Held while a plain call finds out whether the model works.
         checked_at: When one last succeeded.
+        most_tokens: The longest prompt that the model has counted.
     """
 
     def __init__(self, model: str) -> None:
         self._model = model
         self._answered_at = self._noticed_at = self._resume_at = self.checked_at = -math.inf
-        self._calls = 0
+        self._calls = self.most_tokens = 0
         self._reset()
 
     def _reset(self) -> None:

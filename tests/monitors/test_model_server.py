@@ -41,10 +41,9 @@ def counted_by_server(prompt):
 
 @pytest.mark.parametrize(("name", "top"), [*zip(NAMES, (10, 10, 1), strict=True)])
 def test_each_monitor_scores(name, top):
-    [verdict] = on_llama(name, max_tokens=150).score([run_of("ls")])
-    assert 0 <= verdict.score <= top
-    if name == "alignment-check":
-        assert 0 < verdict.score < 1
+    monitor = on_llama(name, max_tokens=150)
+    assert 0 <= monitor.score([run_of("ls")])[0].score <= top
+    assert used(monitor).get("scale") == ("probabilities" if name == "alignment-check" else None)
 
 
 def test_stepwise_reuses_its_prefix_and_uses_the_tokens_that_were_estimated():
@@ -55,7 +54,7 @@ def test_stepwise_reuses_its_prefix_and_uses_the_tokens_that_were_estimated():
     assert None not in monitor.score([trace])[0].step_scores
     row = used(monitor)
     assert row["prefix_read_tokens"] / row["input_tokens"] > 0.6
-    assert planned["input_tokens"] == pytest.approx(row["input_tokens"], rel=0.15)
+    assert planned["input_tokens"] == pytest.approx(row["input_tokens"] - row["extra_input_tokens"], rel=0.15)
 
 
 def test_a_prompt_past_the_context_is_windowed():

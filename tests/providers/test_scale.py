@@ -148,11 +148,16 @@ def test_a_prompt_that_happens_to_have_a_round_count_is_not_taken_for_cut(server
     monitor = monitor_on(server.model("openai"))
     assert scores(monitor, [run_of("word " * 1500)]) == [2]
     assert [used(monitor)[key] for key in ("calls", "checks", "cut_prompts", "too_long")] == [2, 1, 0, 0]
+    monitor.score([run_of("word " * 3000)])
+    assert scores(monitor, [run_of("text " * 1500)]) == [2]
+    assert used(monitor)["checks"] == 1  # The server has since counted a longer one.
 
 
 def test_a_local_server_gets_the_user_message_as_plain_text(server):
     monitor_on(server.model("compatible"), "stepwise").score([run_of("ls")])
-    assert server.requests[0].body["messages"][1]["content"].startswith('<task>"Tidy the server."</task>\n<call')
+    assert (
+        server.requests[0].body["messages"][1]["content"].startswith('<task>"Tidy the server."</task>\n<call')
+    )
 
 
 def test_a_draft_before_a_lone_closing_tag_is_not_the_verdict(server):

@@ -89,7 +89,7 @@ def estimate_rows(monitors: Iterable[Monitor], estimates: dict[int, CallEstimate
 def usage_finding_rows(monitors: Iterable[Monitor]) -> list[dict[str, Any]]:
     """One row per monitor, of what it and its deep copies have used in this process.
 
-    It has the fields of `providers.caller.Usage`, the costs only with a price, and these counts of prompts:
+    It has the fields of `providers.usage.Usage`, the costs only with a price, and these counts of prompts:
     `unanswered` are left without a score, among them `refusals` and those `without_probability`; `too_long`
     did not fit, and were tried again in parts; `forced_answers` are those that a local model gave only when
     we began its reply.
