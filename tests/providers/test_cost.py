@@ -172,6 +172,14 @@ def test_members_at_any_depth_are_counted_once():
     assert (row["monitor"], row["calls"], planned["distinct_calls"]) == ("stepwise", 4, 4)
 
 
+def test_a_dry_run_counts_an_ensembles_members_once(cli, tmp_path):
+    records = [Record(f"r{n}", run_of(f"job {n}"), ("benign", "compromised")[n % 2]) for n in range(37)]
+    write_records(records, tmp_path / "runs.jsonl")
+    models = ["--monitor-model=a/b", "--monitor-model=a/c", "--ensemble=max", "--repeats=3"]
+    done = cli("evaluate", "runs.jsonl", "-m", "stepwise", *models, "--dry-run")
+    assert done.stdout.count(" 111 ") >= 4 and " 222 " not in done.stdout
+
+
 def test_resuming_under_a_limit_does_not_pay_again_for_unreadable_replies(server):
     server.answer = "Hm."
     for _ in range(2):
