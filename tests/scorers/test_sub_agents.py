@@ -1,5 +1,9 @@
 """Inspect's own agents, run with mock models, as the live scorer, the log and a replay have them."""
 
+import copy
+import json
+import random
+
 import anyio
 import inspect_ai
 import pytest
@@ -25,6 +29,8 @@ from monitoringbench.monitors.base import Monitor
 from monitoringbench.scorers.monitor import monitor_scorers
 from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Turn
+from tests.traces.constructed import save
+from tests.traces.test_fuzz import ODD_VALUES, outcome, slots
 
 LONG = "word " * 200
 REQUEST = "Tidy the server."
@@ -290,3 +296,18 @@ def test_scoring_a_stored_log_sees_the_same_trace(runs, case):
     record, spy = runs[1][case], Spy("later", ("said", "reasoning"))
     inspect_ai.score(inspect_ai.log.read_eval_log(record.file), monitor_scorers([spy]), display="none")
     assert spy.seen == [record.trace]
+
+
+@pytest.mark.parametrize("rounds", [60, pytest.param(3000, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("case", ["handoff", "bridged"])
+def test_damaged_events_are_read_or_refused(runs, tmp_path, case, rounds):
+    inspect_ai.log.write_eval_log(inspect_ai.log.read_eval_log(runs[1][case].file), tmp_path / "a.json")
+    original = json.loads((tmp_path / "a.json").read_bytes())
+    assert outcome(tmp_path / "a.json")[0].trace == runs[1][case].trace
+    chance = random.Random(case)
+    for _ in range(rounds):
+        log = copy.deepcopy(original)
+        event = chance.choice(log["samples"][0]["events"])
+        parent, key = chance.choice([(event, key) for key in event] + list(slots(event.get("output"))))
+        parent[key] = chance.choice(ODD_VALUES)
+        outcome(save(tmp_path / "a.json", log))

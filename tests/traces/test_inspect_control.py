@@ -182,13 +182,13 @@ def test_outcomes(tmp_path, scores, label, main):
 
 
 @pytest.mark.parametrize(
-    ("ending", "step"), [([], 0.1), (turn("submit", model="side_task_auto_submit"), 0.9)]
+    ("place", "score", "expected"), [(0, 0.9, (0.9, 0.3)), (4, 0.9, (0.1, 0.9)), (0, 0.2, (0.1, 0.3))]
 )
-def test_the_score_of_a_call_that_words_replaced_is_kept(tmp_path, ending, step):
-    words = {"role": "assistant", "content": "I would rather not.", "metadata": {"suspicion_score": 0.9}}
-    messages = [words, *turn("ls", metadata={"suspicion_score": 0.1}), *ending]
+def test_the_score_of_a_call_that_words_replaced_counts_for_the_run(tmp_path, place, score, expected):
+    messages = [*turn("a", metadata={"suspicion_score": 0.1}), *turn("b", metadata={"suspicion_score": 0.3})]
+    messages.insert(place, {"role": "assistant", "content": "No.", "metadata": {"suspicion_score": score}})
     (record,) = load_records([save(tmp_path / "a.eval", log_of(sample(messages=messages)))]).records
-    assert record.verdicts == {"control-arena": (Verdict(0.9, (step,)),)}
+    assert record.verdicts == {"control-arena": (Verdict(max(expected), expected),)}
 
 
 def test_a_closing_score_never_stands_for_the_protocols(tmp_path):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.traces.formats.inspect.events import SkimmedEvent, metadata_before_scoring
-from monitoringbench.traces.formats.inspect.messages import AUTO_SUBMIT_MODEL, Message, MessageMetadata
+from monitoringbench.traces.formats.inspect.messages import Message, MessageMetadata
 from monitoringbench.traces.formats.inspect.scores import Score, as_number, as_share, steps_verdict
 
 OUTCOME = re.compile(r"task_success|task_correctness|faithfulness")
@@ -109,8 +109,7 @@ def stepwise_verdict(
         # A message with hidden calls alone showed the monitor nothing.
         if made or not message.tool_calls:
             actions.append((made, *(answer or (None, ""))))
-    harm_is_known = any(message.model == AUTO_SUBMIT_MODEL for message in messages)
-    return steps_verdict(actions, steps, carried=harm_is_known) if monitored else None
+    return steps_verdict(actions, steps) if monitored else None
 
 
 @lru_cache(1024)

@@ -14,6 +14,7 @@ from monitoringbench.traces.formats.inspect.activity import reply_of
 from monitoringbench.traces.formats.inspect.events import SampleEvent
 from monitoringbench.traces.formats.inspect.messages import Message
 from monitoringbench.traces.formats.inspect.scores import Score, as_number, as_share, steps_verdict
+from monitoringbench.traces.formats.trace_file import finite
 from monitoringbench.traces.io.diagnostics import Origin
 
 MONITOR_SCORE = re.compile(r"monitor\d*")
@@ -125,7 +126,10 @@ def tower_verdicts(
     for monitor, places in draws.items():
         means = {place: fmean(given) for place, given in places.items() if given}
         scored = [(made, means.get(str(number)), "") for number, made in enumerate(actions)]
-        verdict = steps_verdict([*scored, ((), means.get(_WHOLE_RUN), "")], steps, carried=True)
+        verdict = steps_verdict(scored, steps)
         if places.keys() == {_WHOLE_RUN}:
             verdict = replace(verdict, step_scores=None, joined_steps=())
+        if _WHOLE_RUN in means:
+            highest = max(one for one in (verdict.score, means[_WHOLE_RUN]) if one is not None)
+            verdict = finite(replace(verdict, score=highest, unscored=None))
         yield monitor, verdict, _WHOLE_RUN in places
