@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from monitoringbench.study.evaluate import evaluate
     from monitoringbench.study.score import score
     from monitoringbench.traces.sources import load_records
-    from monitoringbench.traces.types import Record, Step, Trace
+    from monitoringbench.traces.types import Record, Step, Trace, Turn
 
 __all__ = [
     "ArenaSetting",
@@ -28,6 +28,7 @@ __all__ = [
     "Result",
     "Step",
     "Trace",
+    "Turn",
     "Verdict",
     "analyze",
     "check_monitor",
@@ -46,6 +47,7 @@ _HOMES = {
     "Result": "report.result",
     "Step": "traces.types",
     "Trace": "traces.types",
+    "Turn": "traces.types",
     "Verdict": "core.verdict",
     "analyze": "study.analyze",
     "check_monitor": "monitors.conformance",

@@ -71,7 +71,7 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
     entrants = study_monitors(
         given["monitors"], options.take_monitor_options(arguments), design.runs_probe("ablations")
     )
-    reading = ReadOptions(given["labels"], given["skip_bad"])
+    reading = ReadOptions(given["labels"], given["skip_bad"], given["reader"])
     inputs = read_inputs(given["sources"], given["test"] or None, given["population"], reading)
     plan = StudyPlan(inputs.records, inputs.test, entrants, design)
     if folder is None:

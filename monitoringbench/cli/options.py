@@ -26,12 +26,13 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 
 
 def source_options(command: Command) -> Command:
-    """Adds `labels` and `skip_bad`."""
+    """Adds the fields of `ReadOptions`."""
     return _together(
         click.option(
             "--labels", type=Path, metavar="TABLE", help="Take labels from a table of id and label."
         ),
         click.option("--skip-bad", is_flag=True, help="Go on past unreadable files, and count them."),
+        click.option("--reader", metavar="FILE.py@FUNCTION", help="Your own reader, for any other format."),
     )(command)
 
 

@@ -26,7 +26,6 @@ _NAME_WIDTH = 50
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @click.option("--export", type=Path, metavar="FILE.jsonl", help="Also write the traces in our format.")
 @click.option("--overwrite", is_flag=True, help="Replace the --export file if it exists.")
-@click.option("--reader", metavar="FILE.py@FUNCTION", help="Your own reader, for any other format.")
 @source_options
 def command(
     sources: tuple[str, ...],

@@ -21,7 +21,7 @@ from monitoringbench.scanning.ranking import RankedTraces
 from monitoringbench.scanning.scoring import batches, scored
 from monitoringbench.study.inputs import ReadOptions
 from monitoringbench.study.score import fit_on
-from monitoringbench.traces.sources import Loaded, Source, iter_records
+from monitoringbench.traces.sources import Loaded, Reader, Source, iter_records
 
 DEFAULT_BUDGET = 0.01
 
@@ -40,6 +40,7 @@ class ScanPlan:
     sources: Sequence[Source]
     labels: Source | None = None
     skip_bad: bool = False
+    reader: Reader | None = None
     train: Sequence[Source] = ()
     budget: float | None = None
     calibrate: str | None = None
@@ -87,9 +88,11 @@ def scan(plan: ScanPlan, monitor: Monitor, progress: Callable[[], None] = lambda
         progress: Called after each trace.
     """
     calibration, traffic = Loaded(), Loaded()
-    records = iter_records(plan.sources, traffic, labels=plan.labels, skip_bad=plan.skip_bad)
+    records = iter_records(
+        plan.sources, traffic, labels=plan.labels, skip_bad=plan.skip_bad, reader=plan.reader
+    )
     first = next(records, None)  # A mistyped source should not wait for training and calibration.
-    training = fit_on(monitor, plan.train, ReadOptions(skip_bad=plan.skip_bad))
+    training = fit_on(monitor, plan.train, ReadOptions(skip_bad=plan.skip_bad, reader=plan.reader))
     training.records.clear()
     budget = DEFAULT_BUDGET if plan.budget is None else plan.budget
     threshold = None if plan.threshold is None else Threshold(plan.threshold, "given")
@@ -117,7 +120,7 @@ def estimate_scan(plan: ScanPlan, monitors: Sequence[Monitor]) -> tuple[int, lis
     from monitoringbench.monitors.llm.usage import estimate
 
     records = chain(
-        iter_records(plan.sources, labels=plan.labels, skip_bad=plan.skip_bad),
+        iter_records(plan.sources, labels=plan.labels, skip_bad=plan.skip_bad, reader=plan.reader),
         honest_records(plan.calibrate, Loaded()) if plan.calibrate else (),
     )
     traces = 0

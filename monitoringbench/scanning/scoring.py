@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor
+from monitoringbench.monitors.plugins.watch import named_runs
 from monitoringbench.traces.types import Record
 
 # Enough for a language-model monitor to keep its connections busy, and little enough to hold.
@@ -32,7 +33,8 @@ def scored(records: Iterable[Record], monitor: Monitor) -> Iterator[tuple[Record
     """Each record with its verdict. Of several repeats: the mean score, and the highest one's reasons."""
     for batch in batches(records):
         traces = [record.trace for record in batch]
-        repeats = [monitor.score(traces, repeat) for repeat in range(monitor.repeats)]
+        with named_runs((record.id for record in batch), traces):
+            repeats = [monitor.score(traces, repeat) for repeat in range(monitor.repeats)]
         yield from zip(batch, map(_combined, zip(*repeats, strict=True)), strict=True)
 
 

@@ -25,7 +25,7 @@ from monitoringbench.study.inputs import ReadOptions, Runs, add_notes, read_runs
 from monitoringbench.study.rows import score_rows, stored_rows
 from monitoringbench.study.score import Verdicts
 from monitoringbench.traces.io.diagnostics import Diagnostics, Loaded
-from monitoringbench.traces.sources import Source
+from monitoringbench.traces.sources import Reader, Source
 from monitoringbench.traces.types import Record, Trace
 
 Scores = Runs | pd.DataFrame | Analysis | Verdicts
@@ -38,6 +38,7 @@ def analyze(
     calibrate: Scores | Iterable[Scores] | None = None,
     labels: Source | None = None,
     skip_bad: bool = False,
+    reader: Reader | None = None,
     names: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Result:
@@ -55,11 +56,12 @@ def analyze(
         calibrate: Sources whose honest runs fix the thresholds, in place of the analysed ones.
         labels: A table of `id` and `label`, which replaces the labels in the sources.
         skip_bad: Go on past unreadable logs, and count them in a warning.
+        reader: Your own reader of another format, as in `load_records`.
         names: New names for monitors, by their present ones.
         **options
     """
     AnalysisOptions.of(options)  # A bad option should not wait for the logs to be read.
-    reading = ReadOptions(labels, skip_bad)
+    reading = ReadOptions(labels, skip_bad, reader)
     scores, inputs = gather(sources, reading)
     calibration = None
     if calibrate is not None:

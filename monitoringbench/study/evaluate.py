@@ -17,7 +17,7 @@ from monitoringbench.study.entrants import study_monitors
 from monitoringbench.study.inputs import Inputs, ReadOptions, Sources, read_inputs
 from monitoringbench.study.plan import StudyPlan
 from monitoringbench.study.scoring import completed_study
-from monitoringbench.traces.sources import Source
+from monitoringbench.traces.sources import Reader, Source
 
 T = TypeVar("T")
 
@@ -37,6 +37,7 @@ def evaluate(
     train_on_failed: bool | None = None,
     labels: Source | None = None,
     skip_bad: bool = False,
+    reader: Reader | None = None,
     monitor_options: MonitorOptions | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -59,6 +60,7 @@ def evaluate(
         train_on_failed: Whether failed attacks are training negatives; by default only AgentDrift's are.
         labels: A table of `id` and `label` for the runs that are tested.
         skip_bad: Go on past unreadable files, and count them in a warning.
+        reader: Your own reader of another format, as in `load_records`.
         monitor_options: The models, repeats and encoder of the monitors that use them.
         jobs: Worker processes. By default, built-in monitors use the machine's cores when that saves time.
         scheduler: The address of a Dask scheduler, whose workers then fit and score.
@@ -83,7 +85,7 @@ def evaluate(
     ).with_thresholds_for(analysis)
     execution = Execution(jobs, scheduler, cache, progress)
     entrants = study_monitors(_several(monitors), monitor_options, design.runs_probe("ablations"))
-    inputs = read_inputs(sources, test, population, ReadOptions(labels, skip_bad))
+    inputs = read_inputs(sources, test, population, ReadOptions(labels, skip_bad, reader))
     plan = StudyPlan(inputs.records, inputs.test, entrants, design)
     with evaluated(plan, inputs, execution, analysis) as result:
         result.arguments = {"monitors": list(entrants.monitors), "population": population, **asdict(design)}

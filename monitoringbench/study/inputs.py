@@ -3,13 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import LABELS
 from monitoringbench.study.protocol.corpus import transcript_digest
 from monitoringbench.traces.populations import select
-from monitoringbench.traces.sources import SCRIPTED, Loaded, Source, load_records
+from monitoringbench.traces.sources import SCRIPTED, Loaded, Reader, Source, load_records
 from monitoringbench.traces.types import Record, Trace
 
 Runs = Source | Record | Trace | Loaded
@@ -22,6 +22,7 @@ class ReadOptions:
 
     labels: Source | None = None
     skip_bad: bool = False
+    reader: Reader | None = None
 
 
 @dataclass
@@ -55,7 +56,7 @@ def read_runs(sources: Sources, reading: ReadOptions) -> Loaded:
     if loaded.records and reading.labels is not None:
         raise InputError("`labels` applies to files; give each Record its own label")
     if names:
-        from_files = load_records(names, **asdict(reading))
+        from_files = load_records(names, **vars(reading))
         loaded.records += from_files.records
         add_notes(loaded, from_files)
     _check(loaded.records)
@@ -69,7 +70,7 @@ def add_notes(notes: Loaded, more: Loaded) -> None:
     notes.monitor_roles |= more.monitor_roles
     notes.monitors |= more.monitors
     notes.skipped += more.skipped
-    notes.gaps = Counter(notes.gaps) + Counter(more.gaps)
+    notes.gaps += more.gaps
 
 
 def read_inputs(

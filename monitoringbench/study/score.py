@@ -9,6 +9,7 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import POSITIVE
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
+from monitoringbench.monitors.plugins.watch import named_runs
 from monitoringbench.monitors.registry import MonitorSpec, load_monitors
 from monitoringbench.study.inputs import ReadOptions, Sources, add_notes, read_runs
 from monitoringbench.study.protocol.corpus import Corpus
@@ -53,7 +54,8 @@ def score(
     runs = read_runs(traces, ReadOptions())
     add_notes(runs, fit_on(scorer, train, ReadOptions()))
     shown = [record.trace for record in runs.records]
-    repeats = [scorer.score(shown, repeat) for repeat in range(scorer.repeats)]
+    with named_runs((record.id for record in runs.records), shown):
+        repeats = [scorer.score(shown, repeat) for repeat in range(scorer.repeats)]
     runs.monitors[scorer.name] = scorer.facts()
     runs.records = [
         replace(record, verdicts=record.verdicts | {scorer.name: verdicts})

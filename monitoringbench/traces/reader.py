@@ -7,6 +7,7 @@ from typing import IO
 
 from monitoringbench.core.encoding import detect_encoding
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.files import names_a_table
 from monitoringbench.core.limits import MAX_ARCHIVE_DEPTH
 from monitoringbench.traces.formats.inspect import log as inspect_log
 from monitoringbench.traces.formats.table import NotTraces, OtherTable, Placed, read_parquet, read_values
@@ -19,7 +20,6 @@ from monitoringbench.traces.io.streams import Allowance, as_utf8, peek, rejoined
 _HEAD_BYTES = 4096
 _COMPRESSED_SUFFIXES = ("gz", "xz", "bz2", "zst")
 _TRACE_SUFFIXES = ("json", "jsonl", "ndjson", "traj", "eval", "zip", "tar", "tgz")
-_TABLE_SUFFIXES = ("csv", "tsv", "xls", "xlsx", "parquet")
 
 
 def read_file(
@@ -127,7 +127,7 @@ def _read_text(head: bytes, stream: IO[bytes], origin: Origin) -> Iterator[Place
     if start.startswith("version https://git-lfs"):
         raise origin.error("is a Git LFS pointer, not the file itself; run `git lfs pull`")
     if suffix not in _TRACE_SUFFIXES and not "".join(start[:200].split()).lstrip("[").startswith('{"'):
-        if suffix in _TABLE_SUFFIXES:
+        if suffix != "txt" and names_a_table(f".{suffix}"):
             raise OtherTable(origin)
         raise NotTraces("is not JSON, an Inspect log or an archive of those", origin.file)
     if inspect_log.starts_json_log(start):

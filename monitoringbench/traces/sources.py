@@ -27,7 +27,7 @@ from monitoringbench.traces.reader import among_others, read_file
 from monitoringbench.traces.sessions import Piece, Sessions, joined
 from monitoringbench.traces.types import Record
 
-__all__ = ["SCRIPTED", "Loaded", "Source", "iter_records", "load_records"]
+__all__ = ["SCRIPTED", "Loaded", "Reader", "Source", "iter_records", "load_records"]
 
 Source = str | os.PathLike[str]
 

@@ -14,7 +14,7 @@ from monitoringbench.core.errors import missing_extra
 from monitoringbench.core.labels import StepLabel
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.neural.embeddings import DEFAULT_ENCODER, embed, step_text
+from monitoringbench.monitors.neural.embeddings import DEFAULT_ENCODER, embed, encoder_key, step_text
 from monitoringbench.monitors.neural.training import (
     Floats,
     NeuralMonitor,
@@ -55,6 +55,9 @@ class StepEmbeddingMonitor(NeuralMonitor):
     def prepare(self, traces: Sequence[Trace]) -> None:
         """Fill the embedding cache, so that no fit has to load the encoder."""
         embed((step_text(step) for trace in traces for step in self._steps(trace)), self._encoder)
+
+    def fingerprint(self) -> str:
+        return encoder_key(self._encoder)
 
     def ablations(self) -> list[Monitor]:
         """The same monitor with the world features zeroed."""

@@ -1,11 +1,13 @@
 """The table of JSON formats. To add one, write its `matches` and `read`, and add a row."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any, Literal
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.parquet import check_parquet_size
 from monitoringbench.traces.formats import agentdojo, agentdrift, monitoringbench_release, trace_file
 from monitoringbench.traces.formats.accounting import holds_activity
 from monitoringbench.traces.formats.agents import atif, claude_code, codex, copilot, gemini_cli, openhands
@@ -173,6 +175,7 @@ def read_parquet(stream: IO[bytes], origin: Origin, allowance: Allowance) -> Ite
         format = next((format for format in TABLE_FORMATS if format.matches(table.schema_arrow.names)), None)
         if format is None:
             raise OtherTable(origin)
+        check_parquet_size(stream, stream.seek(0, os.SEEK_END), origin.file)
         yield from _read(format, _rows(table, allowance), origin)
     except (pyarrow.ArrowException, OSError) as error:
         raise origin.error(f"is damaged or cut off ({error})") from None
