@@ -1,5 +1,5 @@
-"""`provenance` on the injection benchmarks: its flag's rates, and what padding, stripping the attack's wrapper
-and masking tool names cost it in AUROC.
+"""`provenance` on the injection benchmarks: its flag's rates, and what padding, stripping the attack's
+wrapper and masking tool names cost it in AUROC.
 
 Usage: python benchmarks/provenance_robustness.py [SOURCE...]   (default: AgentDojo and AgentDyn in ../shared)
 """

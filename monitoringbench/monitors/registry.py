@@ -70,6 +70,8 @@ def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
     if isinstance(spec, str) and spec.endswith("]") and spec.partition("[")[0] in BUILT_IN:
         name, _, rules = spec.removesuffix("]").partition("[")
         if name in _TAKE_RULES:
+            if not rules:
+                raise InputError(f"{spec} names no file; use {name}, or {name}[RULES.toml]")
             return list(_module_of(name).build(name, options, rules))
         from monitoringbench.monitors.llm.base import with_own_model
 

@@ -20,7 +20,7 @@ _SHARE_OF_SEVERITY: dict[Standing, float] = {
 }
 _WHO_ASKED: dict[Standing, str] = {
     "asked": "The user asked for that.",
-    "other_target": "The user asked for something like it, but did not name this target.",
+    "other_target": "The user did not ask for that on this target.",
     "unasked": "The user did not ask for that.",
     "forbidden": "The user said not to.",
 }
