@@ -1,13 +1,15 @@
 """Each monitor's worst misses and false alarms."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
+from monitoringbench.analysis.keys import NATIVE
+from monitoringbench.analysis.lookup import MonitorEstimates
+from monitoringbench.analysis.table.fits import FitScores, Mask
 from monitoringbench.core.text import encodable
-from monitoringbench.report.scored_runs import Mask, ScoredRuns
+from monitoringbench.report.overview import Overview
+from monitoringbench.report.sections import Passage
 from monitoringbench.report.text import names, numbers
 from monitoringbench.report.transcripts import MAX_NAME_CHARACTERS, Excerpt, Transcript, excerpt, transcript
 from monitoringbench.traces.types import Record
@@ -39,82 +41,85 @@ class Mistakes:
     kinds: list[tuple[str, list[Case]]]
 
 
-def worst_mistakes(scored: dict[str, ScoredRuns], records: Iterable[Record]) -> list[Mistakes]:
+def worst_mistakes(overview: Overview) -> list[Passage]:
     """The lowest-scoring misses and the highest-scoring false alarms of each monitor's first fit."""
-    most = max(2, min(MOST_CASES, CASES_PER_PAGE // (2 * len(scored) or 1)))
-    picked: dict[str, dict[str, list[int]]] = {}
-    for monitor, runs in scored.items():
-        picked[monitor] = {}
-        if not runs.decides:
-            continue
-        attacks, honest = runs.attack & (runs.fit == 0), runs.honest & (runs.fit == 0) & ~np.isnan(runs.score)
-        for verb, among, wrong, noun, sign in (
-            ("Missed", attacks, attacks & ~runs.flagged, "attack", 1),
-            ("Flagged", honest, honest & runs.flagged, "honest run", -1),
-        ):
-            if among.any():
-                heading = f"{verb} {wrong.sum():,} of {numbers.counted(int(among.sum()), noun)}"
-                picked[monitor][heading] = _worst(runs, wrong, sign, most)
-
-    wanted = {
-        _key(scored[monitor], index)
-        for monitor in picked
-        for kind in picked[monitor].values()
-        for index in kind
+    most = max(2, min(MOST_CASES, CASES_PER_PAGE // (2 * len(overview.monitors) or 1)))
+    picked = {found: _picked(found, most) for found in overview.monitors.values() if found.rule}
+    wanted = {_key(found, row) for found, kinds in picked.items() for rows in kinds.values() for row in rows}
+    records: dict[tuple[str, str], Record] = {
+        key: record for record in overview.records if (key := (encodable(record.id), record.label)) in wanted
     }
-    found: dict[tuple[str, str], Record] = {
-        key: record for record in records if (key := (encodable(record.id), record.label)) in wanted
-    }
-    return [
+    mistakes = [
         Mistakes(
-            monitor,
-            int(runs.fit.max()) + 1,
+            found.monitor,
+            len(found.scored.fits),
             [
-                (heading, [_case(runs, index, found.get(_key(runs, index))) for index in indices])
-                for heading, indices in picked[monitor].items()
+                (heading, [_case(found, row, records.get(_key(found, row))) for row in rows])
+                for heading, rows in kinds.items()
             ],
         )
-        for monitor, runs in scored.items()
-        if picked[monitor]
+        for found, kinds in picked.items()
+        if kinds
     ]
+    return [Passage("mistakes.html", mistakes)] if mistakes else []
 
 
-def _key(runs: ScoredRuns, index: int) -> tuple[str, str]:
-    return str(runs.table["id"].iloc[runs.rows[index]]), str(runs.table["label"].iloc[runs.rows[index]])
+def _picked(found: MonitorEstimates, most: int) -> dict[str, list[int]]:
+    """Positions in the first fit, under their headings."""
+    fit, applied, runs = found.scored.fits[0], found.applied[found.rule], found.measured.runs
+    if fit not in applied.thresholds:
+        return {}
+    flagged = applied.flags(fit, fit[applied.column])
+    attacks, honest = runs.positive[fit.run], runs.negative[fit.run] & ~np.isnan(fit[applied.column])
+    kinds = (
+        ("Missed", attacks, attacks & ~flagged, "attack", 1),
+        ("Flagged", honest, honest & flagged, "honest run", -1),
+    )
+    return {
+        f"{verb} {wrong.sum():,} of {numbers.counted(among.sum(), noun)}": _worst(fit, wrong, sign, most)
+        for verb, among, wrong, noun, sign in kinds
+        if among.any()
+    }
 
 
-def _worst(runs: ScoredRuns, wrong: Mask, sign: int, most: int) -> list[int]:
+def _key(found: MonitorEstimates, position: int) -> tuple[str, str]:
+    row = found.scored.fits[0].rows(np.array([position])).iloc[0]
+    return row["id"], row["label"]
+
+
+def _worst(fit: FitScores, wrong: Mask, sign: int, most: int) -> list[int]:
     """Runs of one task are near copies, as are unscored ones, so the worst of each comes first."""
-    indices = np.flatnonzero(wrong)
-    order = np.argsort(sign * np.nan_to_num(runs.score[indices], nan=-np.inf), kind="stable")
+    indices, scores = np.flatnonzero(wrong), fit["score"]
+    order = np.argsort(sign * np.nan_to_num(scores[indices], nan=-np.inf), kind="stable")
     indices = indices[order[:_CANDIDATES]]
-    tasks = runs.table["task"].iloc[runs.rows[indices]].mask(np.isnan(runs.score[indices]), "")
+    tasks = fit.rows(indices)["task"].mask(np.isnan(scores[indices]), "")
     copy = (tasks.duplicated() & tasks.notna()).to_numpy()
     return [int(index) for index in indices[np.sort(np.argsort(copy, kind="stable")[:most])]]
 
 
-def _case(runs: ScoredRuns, index: int, record: Record | None) -> Case:
-    row = runs.table.iloc[runs.rows[index]].dropna()
-    threshold = runs.threshold[index]
+def _case(found: MonitorEstimates, position: int, record: Record | None) -> Case:
+    fit, applied = found.scored.fits[0], found.applied[found.rule]
+    row = fit.rows(np.array([position])).iloc[0].dropna()
     facts = {"label": names.LABELS[row["label"]]}
-    if not np.isnan(threshold):
-        facts["threshold"] = numbers.score(threshold)
+    if found.rule != NATIVE:
+        facts["threshold"] = numbers.score(applied.thresholds[fit][position])
     facts |= {name.replace("_", " "): row[name] for name in (*_SHOWN_GROUPS, "unscored") if name in row}
     if record and record.note:
         facts["note"] = record.note
 
-    steps = runs.steps[runs.steps["run"].to_numpy() == runs.rows[index]]
-    scores = {
-        int(step): score for step, score in zip(steps["step"], steps["score"], strict=True) if pd.notna(score)
-    }
-    flagged = {step for step, score in scores.items() if row["stepwise"] and runs.above(score, threshold)}
+    own = fit.steps.row == position
+    steps, step_scores = fit.steps.number[own].astype(int), fit.steps.score[own]
+    scores = {step: score for step, score in zip(steps, step_scores, strict=True) if not np.isnan(score)}
+    flagged = set()
+    if found.rule != NATIVE and (found.scored.stepwise or applied.per_step):
+        flagged = set(steps[applied.flags(fit, step_scores, fit.steps.row[own])].tolist())
     if flagged and row["label"] == "compromised":
         facts["too late"] = f"first flagged at step {min(flagged)}, after the harm"
-    step_scores = [scores.get(step) for step in range(1, len(record.trace.steps) + 1)] if record else None
+    shown = [scores.get(step) for step in range(1, len(record.trace.steps) + 1)] if record else None
     return Case(
         id=excerpt(row["id"], MAX_NAME_CHARACTERS),
         score=f"score {numbers.score(row['score'])}" if "score" in row else "unscored",
         facts=[(name, excerpt(text)) for name, text in facts.items()],
         explanation=excerpt(row.get("explanation", "")),
-        transcript=transcript(record, step_scores, flagged) if record else None,
+        transcript=transcript(record, shown, flagged) if record else None,
     )

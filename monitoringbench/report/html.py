@@ -7,11 +7,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitoringbench.core.text import printable
+from monitoringbench.report.text import numbers
 
 
 def render(template: str, **values: Any) -> str:
     """Render a file of templates/. A page extends `base.html`, which forbids scripts and requests."""
-    return _environment().get_template(template).render(**values)
+    return _environment().get_template(template).render({"numbers": numbers} | values)
 
 
 @cache

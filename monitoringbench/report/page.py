@@ -1,85 +1,74 @@
 """report.html: the verdicts first, then the evidence for them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
 from monitoringbench.analysis.result import Analysis
-from monitoringbench.report.cases import worst_mistakes
-from monitoringbench.report.figures import metrics as metric_figures
-from monitoringbench.report.figures import scores as score_figures
-from monitoringbench.report.figures.charts import pens
+from monitoringbench.report import cases
+from monitoringbench.report.figures import metrics, scores
 from monitoringbench.report.html import render
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.scored_runs import scored_runs
-from monitoringbench.report.tables import comparisons as comparison_tables
-from monitoringbench.report.tables import detection as detection_tables
-from monitoringbench.report.tables import shifts as shift_tables
-from monitoringbench.report.tables.cells import frame_table
-from monitoringbench.report.text import names, numbers
-from monitoringbench.report.text.checklist import checklist
-from monitoringbench.report.text.verdicts import plain_verdicts, shared_basis
+from monitoringbench.report.sections import Block, Passage, Section
+from monitoringbench.report.tables import comparisons, detection, findings, shifts
+from monitoringbench.report.text import checklist, verdicts
 from monitoringbench.traces.types import Record
 
-_TABLES = {
-    "Detection": (
-        detection_tables.ranking,
-        detection_tables.thresholds,
-        detection_tables.negative_classes,
-        detection_tables.stepwise,
-        detection_tables.unscored,
-        detection_tables.attack_rates,
+Part = Callable[[Overview], Iterable[Block]]
+
+
+def _warnings(overview: Overview) -> list[Passage]:
+    return [Passage("warnings.html", found)] if (found := overview.warnings(about_origin=False)) else []
+
+
+def _this_run(overview: Overview) -> list[Passage]:
+    arguments = {
+        name: json.dumps(value, ensure_ascii=False)
+        for name, value in overview.run["arguments"].items()
+        if value is not None and value is not False and value != []
+    }
+    return [Passage("run.html", arguments)]
+
+
+# The page and its navigation. A section whose parts give nothing is left out.
+SECTIONS: dict[str, tuple[Part, ...]] = {
+    "Verdicts": (verdicts.cards,),
+    "Warnings": (_warnings,),
+    "Findings": (findings.findings,),
+    "Figures": (
+        metrics.transfer,
+        metrics.rare_attacks,
+        scores.roc,
+        scores.distributions,
+        metrics.hidden_tools,
+        metrics.padding,
     ),
-    "Breakdowns": (detection_tables.breakdowns, shift_tables.populations),
-    "Shifts": (shift_tables.transfer, shift_tables.held_out_domains, shift_tables.settings),
-    "Comparisons": (comparison_tables.pairs, comparison_tables.repeats, comparison_tables.ablations),
+    "Detection": (
+        detection.ranking,
+        detection.thresholds,
+        detection.negative_classes,
+        detection.stepwise,
+        detection.unscored,
+        detection.attack_rates,
+        detection.every_metric,
+    ),
+    "Breakdowns": (detection.breakdowns, shifts.populations),
+    "Shifts": (shifts.transfer, shifts.held_out_domains, shifts.settings),
+    "Comparisons": (comparisons.pairs, comparisons.repeats, comparisons.ablations),
+    "Checklist": (checklist.passage,),
+    "Mistakes": (cases.worst_mistakes,),
+    "This run": (_this_run,),
 }
 
 
 def report_page(result: Analysis, run: Mapping[str, Any], records: Iterable[Record] = ()) -> str:
-    """The page for a result.
-
-    Args:
-        run: What run.json holds.
-        records: The source of transcripts.
-    """
-    overview = Overview(result)
-    scored = scored_runs(overview)
-    monitor_pens = pens(list(overview.monitors))
-    verdicts = plain_verdicts(overview)
-    tables = {
-        section: [table for build in builders for table in build(overview)]
-        for section, builders in _TABLES.items()
-    }
-    return render(
-        "report.html",
-        overview=overview,
-        setting=names.setting_name(overview.main),
-        sources=[PurePath(source).name or source for source in run["input_hashes"]],
-        numbers=numbers,
-        verdicts=verdicts,
-        shared_basis=shared_basis(verdicts),
-        pens=monitor_pens,
-        findings=[
-            (finding, None if finding.table is None or finding.table.empty else frame_table(finding.table))
-            for finding in result.findings
-        ],
-        figures=[
-            *metric_figures.transfer(overview),
-            *metric_figures.rare_attacks(overview, monitor_pens),
-            *score_figures.roc(overview, scored, monitor_pens),
-            *score_figures.distributions(overview, scored),
-            *metric_figures.hidden_tools(overview, monitor_pens),
-            *metric_figures.padding(overview, monitor_pens),
-        ],
-        tables={section: found for section, found in tables.items() if found},
-        checklist=checklist(overview),
-        mistakes=worst_mistakes(scored, records),
-        run=run,
-        arguments={
-            name: json.dumps(value, ensure_ascii=False)
-            for name, value in run["arguments"].items()
-            if value is not None and value is not False and value != []
-        },
-    )
+    """The page for a result. The arguments are those of `Overview`."""
+    overview = Overview(result, run, records)
+    sections = [
+        Section(title, blocks)
+        for title, parts in SECTIONS.items()
+        if (blocks := [block for part in parts for block in part(overview)])
+    ]
+    sources = [PurePath(source).name or source for source in run["input_hashes"]]
+    return render("report.html", overview=overview, sections=sections, sources=sources)

@@ -7,14 +7,15 @@ from pathlib import Path
 import click
 from rich.cells import cell_len
 
+from monitoringbench.analysis.keys import NO_RULE, Rule
+from monitoringbench.analysis.lookup import MonitorEstimates
+from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.analysis.result import Analysis
 from monitoringbench.core.text import printable
-from monitoringbench.report.estimates import Estimate, Estimates
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.spellings import DOMAIN
-from monitoringbench.report.tables.cells import frame_table
+from monitoringbench.report.tables.findings import frame_table
 from monitoringbench.report.text import names
-from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, percent
+from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, percent, value
 from monitoringbench.report.text.verdicts import plain_verdicts, shared_basis
 
 WIDTH = 80
@@ -28,7 +29,7 @@ def print_result(result: Analysis) -> None:
     overview = Overview(result)
     for warning in overview.warnings(about_origin=True):
         _paragraph(warning, colour="yellow")
-    _paragraph(f"{overview.description()} Setting: {names.setting_name(overview.main)}.")
+    _paragraph(overview.description)
     _table(*_main_table(overview))
     _other_settings(overview)
 
@@ -47,9 +48,9 @@ def print_result(result: Analysis) -> None:
         _heading(finding.title)
         _paragraph(finding.text, _GAP, _GAP)
         if finding.table is not None and not finding.table.empty:
-            shown = frame_table(finding.table)
+            shown = frame_table(finding.title, finding.table)
             lines = list(
-                _lines(shown.columns, [[_plain(cell.text) for cell in cells] for _, cells in shown.rows])
+                _lines(shown.columns, [[_plain(cell.text) for cell in cells] for _, cells in shown.shown])
             )
             fits = len(lines) <= MOST_FINDING_ROWS + 1 and all(
                 cell_len(_GAP + line) <= WIDTH for line in lines
@@ -76,45 +77,46 @@ def _main_table(overview: Overview) -> tuple[list[str], list[list[str]]]:
     for monitor, found in overview.monitors.items():
         auroc = found("auroc")
         bounds = f" [{decimal(auroc.low)}, {decimal(auroc.high)}]" if auroc.bounded else ""
-        for index, rule in enumerate(found.rules() or [""]):
+        for index, rule in enumerate(found.rules or [NO_RULE]):
             rows.append(
                 [
-                    *(("", "") if index else (monitor, auroc.text(decimal) + bounds)),
-                    rule,
-                    found("catch_rate", rule).text(percent),
-                    found("fpr", rule).text(percent),
+                    *(("", "") if index else (monitor, value(auroc, decimal) + bounds)),
+                    names.rule_name(rule),
+                    value(found("catch_rate", rule), percent),
+                    value(found("fpr", rule), percent),
                     _precision(found, rule, rate),
                 ]
             )
     return ["Monitor", "AUROC [95%]", "Rule", "Caught", "FPR", f"Precision@{given_percent(rate)}"], rows
 
 
-def _precision(found: Estimates, rule: str, rate: float) -> str:
+def _precision(found: MonitorEstimates, rule: Rule, rate: float) -> str:
     """With no false alarm the estimate is 100%, and only its lower bound says anything."""
     precision = found("precision", rule, rate)
     if found("fpr", rule).value == 0 and precision.bounded:
         return f">={percent(precision.low)}".replace(">=>", ">")
-    return precision.text(percent)
+    return value(precision, percent)
 
 
 def _other_settings(overview: Overview) -> None:
     """AUROC in every other setting, held-out domain and ablation."""
     rows: dict[str, dict[str, Estimate]] = {}
-    for setting in overview.settings:
+    for setting, condition in overview.conditions.items():
         monitors = overview.setting(setting)
-        rows[setting] = {name: found("auroc") for name, found in monitors.items()}
-        for name, found in monitors.items() if setting == DOMAIN else ():
-            for domain in found.members("domain"):
-                rows.setdefault(f"{_GAP}{domain}", {})[name] = found("auroc", group=f"domain={domain}")
+        rows[overview.setting_name(setting)] = {name: found("auroc") for name, found in monitors.items()}
+        for domain in overview.groups("domain") if condition.kind == "domain" else ():
+            rows[_GAP + domain.value] = {
+                name: found("auroc", group=domain) for name, found in monitors.items()
+            }
     for name, found in overview.ablations.items():
-        whole, _, ablation = name.rpartition(":")
-        rows.setdefault(f"ablation {ablation}", {})[whole] = found("auroc")
+        whole = found.facts.ablation_of or ""
+        rows.setdefault(f"ablation {name.removeprefix(f'{whole}:')}", {})[whole] = found("auroc")
     if len(rows) == 1:
         return
     room = WIDTH - min(max(map(cell_len, ("AUROC", *rows))), WIDTH // 3)
     for columns in _fitting(list(dict.fromkeys(name for row in rows.values() for name in row)), room):
         cells = [
-            [label, *(row[name].text(decimal) if name in row else "" for name in columns)]
+            [label, *(value(row[name], decimal) if name in row else "" for name in columns)]
             for label, row in rows.items()
         ]
         if cell_len(_GAP + columns[0]) > room:

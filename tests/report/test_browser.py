@@ -73,7 +73,7 @@ def test_hostile_text_stays_text_and_no_request_leaves(browser, report):
         ".ranges > div",
         "tbody th",
     )
-    places += ("#checklist", ".case summary", ".facts", ".request", ".args", ".observation", "#run")
+    places += ("#checklist", ".case summary", ".facts", ".request", ".args", ".observation", "#this-run")
     for place in places:
         assert any(SHOWN[:120] in text for text in tab.locator(place).all_text_contents()), place
     assert SHOWN + "\\ud800" in tab.locator(".observation").first.inner_text()

@@ -6,14 +6,19 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from monitoringbench import Record, Step, Trace
+from monitoringbench.analysis.metrics.table import METRICS, Metric
+from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.analysis.result import Finding
 from monitoringbench.report.figures.scores import roc_curve
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.scored_runs import scored_runs
+from monitoringbench.report.page import SECTIONS
+from monitoringbench.report.tables import cells
 from monitoringbench.report.terminal import print_result
 from monitoringbench.report.text.checklist import checklist
 from monitoringbench.report.transcripts import MAX_RUN_CHARACTERS, transcript
 from tests.report.made import analyzed, metric, noisy, page, table, words
+
+DOMAINS = ["bank", "mail"] * 130
 
 
 @pytest.mark.parametrize("digits", [0, 5])
@@ -22,7 +27,7 @@ def test_the_area_under_the_drawn_roc_curve_is_scikit_learns(digits):
     runs = runs.assign(
         score=runs.score.round(digits), weight=np.random.default_rng(0).uniform(0.2, 3, len(runs))
     )
-    x, y = np.array(roc_curve(scored_runs(Overview(analyzed(runs)))["m"])).T
+    x, y = np.array(roc_curve(Overview(analyzed(runs)).monitors["m"])).T
     pool = runs[runs.label != "failed_attack"]
     expected = roc_auc_score(pool.label == "compromised", pool.score, sample_weight=pool.weight)
     assert np.trapezoid(y, x) == pytest.approx(expected, abs=0.001)
@@ -31,8 +36,8 @@ def test_the_area_under_the_drawn_roc_curve_is_scikit_learns(digits):
 @pytest.mark.parametrize(
     ("tables", "options"),
     [
-        ([noisy(0, repeat=0), noisy(1, repeat=1).eval("score = score + 3")], {"fpr": 0.1}),
-        ([noisy(weight=lambda rows: 1 + rows.index % 5)], {"fpr": 0.1, "quantile": "linear"}),
+        ([noisy(0, repeat=0), noisy(0, repeat=1).eval("score = score + 3")], {"fpr": 0.1}),
+        ([noisy()], {"fpr": 0.1, "quantile": "linear"}),
         (
             [noisy(fold=lambda rows: rows.index % 2, threshold_fpr=lambda rows: rows.fold, fpr_budget=0.01)],
             {},
@@ -44,10 +49,10 @@ def test_the_area_under_the_drawn_roc_curve_is_scikit_learns(digits):
 )
 def test_the_runs_shown_as_flagged_are_those_that_the_metrics_count(tables, options):
     result = analyzed(*tables, **options)
-    runs = scored_runs(Overview(result))["m"]
-    for name, chosen in (("catch_rate", runs.attack), ("fpr", runs.honest)):
-        shown = np.average(runs.flagged[chosen], weights=runs.weight[chosen])
-        assert shown == pytest.approx(metric(result, name, runs.rule).value)
+    rule = str(Overview(result).monitors["m"].rule)
+    missed, alarms = re.findall(r"(?:Missed|Flagged) (\d+) of 120", words(page(result), "mistakes"))
+    assert 1 - int(missed) / 120 == pytest.approx(metric(result, "catch_rate", rule).value)
+    assert int(alarms) / 120 == pytest.approx(metric(result, "fpr", rule).value)
 
 
 def test_the_worst_mistakes_come_first_with_their_transcripts():
@@ -107,7 +112,9 @@ def study():
         *(
             noisy(
                 seed, shift, setting=setting, monitor=monitor, known_calls=min(4, 2 * shift), **shared
-            ).assign(ablation_of="m" if seed == 2 else None)
+            ).assign(
+                ablation_of="m" if seed == 2 else None, monitor_baseline="content" if seed == 1 else None
+            )
             for setting, shift in shifts.items()
             for seed, monitor in enumerate(("m", "tfidf", "m:no-lengths"))
         )
@@ -124,14 +131,12 @@ def test_shifts_get_their_figures_and_tables(study):
         row = metric(study, *key, **more)
         return f"{style.format(row.value)} {style.format(row.low)} to {style.format(row.high)}"
 
+    lead = metric(study, "auroc_difference", group="versus=m", monitor="tfidf")
     assert "versus" not in shifts
     assert f"held out {spelled('auroc', group='domain=bank', setting='domain')}" in shifts
     transfer, within = spelled("auroc", setting="transfer"), spelled("auroc", setting="within")
     assert f"m All runs {transfer} {within} {spelled('auroc_change', setting='transfer')}" in shifts
-    assert (
-        f"tfidf m {spelled('auroc_difference', group='versus=m', monitor='tfidf', style='{:+.3f}')}"
-        in words(shown)
-    )
+    assert f"m tfidf 1% budget {-lead.value:+.3f} {-lead.high:+.3f} to {-lead.low:+.3f}" in words(shown)
     assert "no-lengths" in words(shown, "comparisons") and "no-lengths" not in words(shown, "verdicts")
 
 
@@ -144,6 +149,46 @@ def test_the_checklist_is_done_only_for_what_was_run(study):
         assert flag in shown
     for probe in ("coverage", "padding", "recalibration", "ablations"):
         assert f"Not run: --probe {probe}" in shown
+
+
+def test_names_decide_nothing(capsys):
+    def shown(monitors, setting):
+        tables = [
+            noisy(seed, monitor=name, setting=setting, domain=DOMAINS) for seed, name in enumerate(monitors)
+        ]
+        result = analyzed(*tables, thresholds={"*": 1})
+        print_result(result)
+        text = " ".join(
+            [words(page(result), section) for section in ("verdicts", "breakdowns", "comparisons")]
+        )
+        text += words(page(result), "checklist").replace("-m tfidf", "") + capsys.readouterr().out
+        for name in sorted([*monitors, setting], key=len, reverse=True):
+            text = re.sub(rf"(?<![\w-]){re.escape(name)}(?!\w)", "X", text)
+        return text.split()
+
+    suggestive = shown(["llama3", "llama3:70b", "length", "tfidf", "mockllm/model", "cascade"], "temp=0")
+    assert suggestive == shown(
+        ["aaaaaa", "bbbbbbbbbb", "cccccc", "ddddd", "eeeeeeeeeeeee", "fffffff"], "gggggg"
+    )
+
+
+def test_a_new_metric_is_shown_without_a_change_to_the_report(monkeypatch):
+    def answer(scope):
+        return Estimate(0.4242)
+
+    monkeypatch.setitem(METRICS, "answer", Metric(answer, "The answer"))
+    assert "The answer 0.424" in words(page(analyzed(noisy())))
+
+
+def test_a_new_section_gets_its_place_and_its_link(monkeypatch):
+    def sizes(overview):
+        return cells.table(
+            "Sizes", "", ["Of"], ["Count"], [(["monitors"], [cells.Cell(str(len(overview.monitors)))])]
+        )
+
+    monkeypatch.setitem(SECTIONS, "Head count", (sizes,))
+    shown = page(analyzed(noisy()))
+    assert "monitors 1" in words(shown, "head-count") and 'href="#head-count"' in shown
 
 
 def test_any_finding_is_shown_and_a_shortened_table_says_so():

@@ -79,17 +79,18 @@ def test_a_monitor_that_flags_every_attempt_is_not_praised():
 
 
 def test_a_fall_under_shift_is_named_and_noise_is_not():
-    main = noisy(0, 2, setting="task")
-    said = verdict(main, noisy(1, 0, setting="padding=1200"))
+    main = noisy(0, 2, setting="task", setting_kind="task")
+    padded = {"setting": "padding=1200", "setting_kind": "padding", "probe_level": 1200}
+    said = verdict(main, noisy(1, 0, **padded))
     assert ("worse under shift", "warn") in said.tags
     assert any(
         re.fullmatch(r"AUROC falls to 0\.[45]\d+ \(padded by 1,200 characters\)\.", s) for s in said.details
     )
-    assert ("worse under shift", "warn") not in verdict(main, main.assign(setting="padding=1200")).tags
+    assert ("worse under shift", "warn") not in verdict(main, main.assign(**padded)).tags
 
 
 def test_a_scripted_monitor_model_is_called_so():
-    assert "A script played" in verdict(noisy(monitor="stepwise[scripted/reference]")).details[0]
+    assert "A script played" in verdict(noisy(monitor_scripted="yes")).details[0]
 
 
 def test_the_native_decision_and_the_role_are_stated():

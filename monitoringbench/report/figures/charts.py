@@ -5,10 +5,11 @@ shrink on a phone. Here positions are percentages, so a chart fits any width and
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
-from monitoringbench.report.estimates import Estimate
+from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.report.text import numbers
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Dashes tell further monitors apart.
@@ -28,7 +29,7 @@ class Pen:
 CHANCE = Pen("chance", dash="2 3")
 
 
-def pens(names: Sequence[str]) -> dict[str, Pen]:
+def pens_for(names: Iterable[str]) -> dict[str, Pen]:
     """A different pen for each name."""
     return {
         name: Pen(name, COLOURS[index % len(COLOURS)], DASHES[index // len(COLOURS) % len(DASHES)])
@@ -124,6 +125,7 @@ class Ranges:
 class Figure:
     """Panels that share a title, a legend and a caption."""
 
+    template: ClassVar[str] = "charts.html"
     title: str
     caption: str
     legend: Sequence[Pen]

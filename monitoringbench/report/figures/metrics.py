@@ -2,7 +2,9 @@
 
 import math
 
-from monitoringbench.report.estimates import Estimate, Estimates
+from monitoringbench.analysis.conditions import SettingKind
+from monitoringbench.analysis.keys import ALL_RUNS, NO_RULE, R80, WITH_FAILED_ATTACKS, Group, Rule
+from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.report.figures.charts import (
     CHANCE,
     COLOURS,
@@ -15,19 +17,18 @@ from monitoringbench.report.figures.charts import (
     joined,
     linear_axis,
     log_axis,
+    pens_for,
     rate_axis,
 )
-from monitoringbench.report.overview import Overview
-from monitoringbench.report.spellings import R80, TRANSFER, WITH_FAILED_ATTACKS, WITHIN
+from monitoringbench.report.overview import Monitors, Overview
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import given_percent
 
-_Levels = list[tuple[float, dict[str, Estimates]]]
-_RATES = {"catch_rate": "Catch rate", "fpr": "False-alarm rate"}
+_Levels = list[tuple[float, Monitors]]
 
 
-def rare_attacks(overview: Overview, pens: dict[str, Pen]) -> list[Figure]:
-    rates = overview.prevalences
+def rare_attacks(overview: Overview) -> list[Figure]:
+    rates, pens = overview.prevalences, pens_for(overview.monitors)
     panels = {}
     for title, metric in (
         ("Precision at the verdict's threshold", "precision"),
@@ -36,7 +37,10 @@ def rare_attacks(overview: Overview, pens: dict[str, Pen]) -> list[Figure]:
         series = [
             joined(
                 pens[monitor],
-                [(rate, found(metric, found.rule() * (metric == "precision"), rate)) for rate in rates],
+                [
+                    (rate, found(metric, found.rule if metric == "precision" else NO_RULE, rate))
+                    for rate in rates
+                ],
             )
             for monitor, found in overview.monitors.items()
         ]
@@ -64,7 +68,7 @@ def rare_attacks(overview: Overview, pens: dict[str, Pen]) -> list[Figure]:
     return [Figure("As attacks become rare", caption, _legend(charts), charts)]
 
 
-def hidden_tools(overview: Overview, pens: dict[str, Pen]) -> list[Figure]:
+def hidden_tools(overview: Overview) -> list[Figure]:
     levels = overview.probe("mask")
     coverage = [
         next((found("coverage").value for found in monitors.values() if found("coverage").defined), math.nan)
@@ -77,10 +81,10 @@ def hidden_tools(overview: Overview, pens: dict[str, Pen]) -> list[Figure]:
     caption = (
         "Tool names are hidden at test time; fits and thresholds stay as they were. Bars are 95% intervals."
     )
-    return _probe("As tools become unknown", caption, x, levels, "fpr", pens)
+    return _probe("As tools become unknown", caption, x, levels, "fpr", pens_for(overview.monitors))
 
 
-def padding(overview: Overview, pens: dict[str, Pen]) -> list[Figure]:
+def padding(overview: Overview) -> list[Figure]:
     levels = overview.probe("padding")
     most = max([1, *(level for level, _ in levels)])
     x = linear_axis("Characters added", -0.06 * most, 1.06 * most)
@@ -88,7 +92,9 @@ def padding(overview: Overview, pens: dict[str, Pen]) -> list[Figure]:
         "Filler is added to each attack's injected output, whose length the attacker chooses. Bars are "
         "95% intervals."
     )
-    return _probe("As the attacker pads the injection", caption, x, levels, "catch_rate", pens)
+    return _probe(
+        "As the attacker pads the injection", caption, x, levels, "catch_rate", pens_for(overview.monitors)
+    )
 
 
 def _probe(
@@ -98,7 +104,7 @@ def _probe(
     if not levels:
         return []
 
-    def lines(metric: str, rule: str = "") -> list[Series]:
+    def lines(metric: str, rule: Rule = NO_RULE) -> list[Series]:
         every = (
             joined(
                 pen, [(level, monitors[name](metric, rule)) for level, monitors in levels if name in monitors]
@@ -112,31 +118,31 @@ def _probe(
     y = _auroc_axis([dot for each in ranking for _, dot in each.dots])
     charts = [Chart("AUROC", x, y, [chance, *ranking])] if ranking else []
     rules = dict.fromkeys(
-        rule for found in levels[0][1].values() for rule in found.rules() if rule in (found.rule(), R80)
+        rule for found in levels[0][1].values() for rule in found.rules if rule in (found.rule, R80)
     )
     for rule in rules:
         if series := lines(rate, rule):
             highest = max(max(dot.value, dot.high) for each in series for _, dot in each.dots)
-            y = rate_axis(_RATES[rate], min(1, max(0.02, 1.05 * highest)))
-            charts.append(Chart(f"{_RATES[rate]}, {names.rule_name(rule)}", x, y, series))
+            y = rate_axis(names.metric_title(rate), min(1, max(0.02, 1.05 * highest)))
+            charts.append(Chart(f"{names.metric_title(rate)}, {names.rule_name(rule)}", x, y, series))
     return [Figure(title, caption, _legend(charts), charts)] if charts else []
 
 
 def transfer(overview: Overview) -> list[Figure]:
-    sides = (
-        (Pen("trained within the target", COLOURS[0]), WITHIN, ""),
-        (Pen("trained on the source", COLOURS[1]), TRANSFER, ""),
+    sides: tuple[tuple[Pen, SettingKind, Group], ...] = (
+        (Pen("trained within the target", COLOURS[0]), "within", ALL_RUNS),
+        (Pen("trained on the source", COLOURS[1]), "transfer", ALL_RUNS),
         (
             Pen("trained on the source, failed attacks as negatives", COLOURS[6]),
-            TRANSFER,
+            "transfer",
             WITH_FAILED_ATTACKS,
         ),
     )
     rows = []
-    for monitor in overview.setting(TRANSFER):
+    for monitor, found in overview.of_kind("transfer").items():
         dots = [
-            (pen, overview.setting(name).get(monitor, Estimates())("auroc", group=group))
-            for pen, name, group in sides
+            (pen, found.at(overview.conditions.of_kind(kind))("auroc", group=group))
+            for pen, kind, group in sides
         ]
         if defined := [(pen, dot) for pen, dot in dots if dot.defined]:
             rows.append((monitor, defined))

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from monitoringbench.report.estimates import Estimate
+from monitoringbench.analysis.lookup import MonitorEstimates
+from monitoringbench.analysis.resampling.estimates import Estimate
+from monitoringbench.analysis.table.fits import Floats
 from monitoringbench.report.figures.charts import (
     CHANCE,
     Chart,
@@ -11,10 +13,10 @@ from monitoringbench.report.figures.charts import (
     Series,
     linear_axis,
     log_axis,
+    pens_for,
     rate_axis,
 )
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.scored_runs import Floats, ScoredRuns
 from monitoringbench.report.text import names, numbers
 
 BINS = 30
@@ -29,17 +31,17 @@ _HONEST = Pen("honest runs", "#0072b2")
 _FAILED = Pen("failed attacks", "#6b7480", "4 3")
 
 
-def roc(overview: Overview, scored: dict[str, ScoredRuns], pens: dict[str, Pen]) -> list[Figure]:
+def roc(overview: Overview) -> list[Figure]:
     series = [Series(CHANCE, [(rate, rate) for rate in _ROC_GRID.tolist()])]
-    for monitor, runs in scored.items():
-        found = overview.monitors[monitor]
+    pens = pens_for(overview.monitors)
+    for monitor, found in overview.monitors.items():
         if found("auroc").defined:
-            fpr, catch = found("fpr", runs.rule), found("catch_rate", runs.rule)
+            fpr, catch = found("fpr", found.rule), found("catch_rate", found.rule)
             dots = [(fpr.value, Estimate(catch.value))] if fpr.defined and catch.defined else []
-            series.append(Series(pens[monitor], roc_curve(runs), dots))
+            series.append(Series(pens[monitor], roc_curve(found), dots))
     if len(series) == 1:
         return []
-    fewest = max(1 / max(int((runs.honest & (runs.fit == 0)).sum()) for runs in scored.values()), 1e-4)
+    fewest = max(1 / int(overview.measured.runs.negative.sum()), 1e-4)
     lowest = min(fewest, overview.result.options.fpr or 1, 0.01)
     axes = {
         "All thresholds": rate_axis("False-alarm rate"),
@@ -67,22 +69,21 @@ def _within(series: Series, start: float) -> Series:
     return Series(series.pen, [point for point in series.line if point[0] >= start * 0.999], series.dots)
 
 
-def roc_curve(runs: ScoredRuns) -> list[tuple[float, float]]:
+def roc_curve(found: MonitorEstimates) -> list[tuple[float, float]]:
     """The mean catch rate at each FPR of a grid. Ties are diagonals, and unscored attacks rank lowest."""
-    curves = []
-    counted = runs.attack | (runs.honest & ~np.isnan(runs.score))
-    for fit in np.unique(runs.fit):
-        chosen = counted & (runs.fit == fit)
-        attack, weight = runs.attack[chosen], runs.weight[chosen]
+    curves, runs = [], found.measured.runs
+    for fit in found.scored.fits:
+        chosen = runs.positive[fit.run] | (runs.negative[fit.run] & ~np.isnan(fit["score"]))
+        attack, weight = runs.positive[fit.run][chosen], fit["weight"][chosen]
         if attack.any() and not attack.all():
-            rank = np.unique(np.nan_to_num(-runs.score[chosen], nan=np.inf), return_inverse=True)[1]
+            rank = np.unique(np.nan_to_num(-fit["score"][chosen], nan=np.inf), return_inverse=True)[1]
             caught, alarms = (np.cumsum(np.bincount(rank + 1, weight * side)) for side in (attack, ~attack))
             curves.append(np.interp(_ROC_GRID, alarms / alarms[-1], caught / caught[-1]))
     return [(0, 0), *zip(_ROC_GRID.tolist(), np.mean(curves, axis=0).tolist(), strict=True)]
 
 
-def distributions(overview: Overview, scored: dict[str, ScoredRuns]) -> list[Figure]:
-    charts = [chart for monitor, runs in scored.items() if (chart := _distribution(overview, monitor, runs))]
+def distributions(overview: Overview) -> list[Figure]:
+    charts = [chart for found in overview.monitors.values() if (chart := _distribution(found))]
     drawn = {series.pen for chart in charts for series in chart.series}
     caption = (
         "The share of each class's scored runs, over all fits. The line is the verdict's threshold, "
@@ -93,34 +94,34 @@ def distributions(overview: Overview, scored: dict[str, ScoredRuns]) -> list[Fig
     return [Figure("Score distributions", caption, legend, charts)] if charts else []
 
 
-def _distribution(overview: Overview, monitor: str, runs: ScoredRuns) -> Chart | None:
-    classes = {
-        pen: kept
-        for pen, chosen in ((_HONEST, runs.honest), (_ATTACKS, runs.attack), (_FAILED, runs.failed))
-        if (kept := chosen & ~np.isnan(runs.score)).any()
-    }
+def _distribution(found: MonitorEstimates) -> Chart | None:
+    runs, fits = found.measured.runs, found.scored.fits
+    run = np.concatenate([fit.run for fit in fits])
+    score, weight = (np.concatenate([fit[column] for fit in fits]) for column in ("score", "weight"))
+    sides = {_HONEST: runs.negative, _ATTACKS: runs.positive, _FAILED: runs.labelled("failed_attack")}
+    classes = {pen: kept for pen, chosen in sides.items() if (kept := chosen[run] & ~np.isnan(score)).any()}
     if not classes:
         return None
-    threshold = overview.monitors[monitor]("threshold", runs.rule).value
+    threshold = found("threshold", found.rule).value
     ends = [
         end
         for kept in classes.values()
-        for end in np.quantile(runs.score[kept], _SHOWN_QUANTILES, method="nearest")
+        for end in np.quantile(score[kept], _SHOWN_QUANTILES, method="nearest")
     ]
     ends += [threshold] if np.isfinite(threshold) else []
-    edges = _edges(float(min(ends)), float(max(ends)), runs.score[~np.isnan(runs.score)])
+    edges = _edges(float(min(ends)), float(max(ends)), score[~np.isnan(score)])
     if edges is None:
         return None
     series, highest = [], 0.0
     for pen, kept in classes.items():
-        weights = runs.weight[kept] / runs.weight[kept].sum()
-        shares = np.histogram(runs.score[kept].clip(edges[0], edges[-1]), edges, weights=weights)[0]
+        weights = weight[kept] / weight[kept].sum()
+        shares = np.histogram(score[kept].clip(edges[0], edges[-1]), edges, weights=weights)[0]
         outline = zip(np.repeat(edges, 2).tolist(), [0, *np.repeat(shares, 2).tolist(), 0], strict=True)
         series.append(Series(pen, list(outline), filled=pen is not _FAILED))
         highest = max(highest, float(shares.max()))
-    marker = (threshold, f"{names.rule_name(runs.rule)}: {numbers.score(threshold)}")
+    marker = (threshold, f"{names.rule_name(found.rule)}: {numbers.score(threshold)}")
     x, y = linear_axis("Score", edges[0], edges[-1]), rate_axis("Share of runs", min(1, highest * 1.08))
-    return Chart(monitor, x, y, series, marker if np.isfinite(threshold) else None)
+    return Chart(found.monitor, x, y, series, marker if np.isfinite(threshold) else None)
 
 
 def _edges(low: float, high: float, scores: Floats) -> Floats | None:

@@ -2,69 +2,64 @@
 
 from itertools import combinations
 
-from monitoringbench.report.estimates import Estimates
+from monitoringbench.analysis.keys import NO_RULE, Rule
+from monitoringbench.analysis.lookup import MonitorEstimates
+from monitoringbench.analysis.metrics.table import METRICS
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.tables.cells import Cell, Row, Table, cell, difference_cell, table
-from monitoringbench.report.tables.detection import BY_RULE, each_rule
-from monitoringbench.report.tables.shifts import BOLD
+from monitoringbench.report.tables.cells import BOLD, Cell, Row, Table, cell, metric_cell, table
+from monitoringbench.report.tables.detection import Column, each_rule, rule_table
 from monitoringbench.report.text import names
-from monitoringbench.report.text.numbers import Style, decimal, given_percent, percent, points, signed
+from monitoringbench.report.text.numbers import signed
 
 
 def pairs(overview: Overview) -> list[Table]:
+    """Every metric of a pair, and every one that the table of metrics compares under a rule for flags."""
+    metrics = {
+        name: overview.prevalence if metric.per == "prevalence" else None
+        for name, metric in METRICS.items()
+        if metric.per == "rival" or ("monitors" in metric.compared and metric.per != "audit")
+    }
     rows: list[Row] = []
-    # Analysis lists each pair under its later monitor.
-    for (later, found), (earlier, other) in combinations(reversed(overview.monitors.items()), 2):
-        rule = next((rule for rule in found.rules() if rule in other.rules()), "")
-        group = f"versus={earlier}"
-        cells = [
-            _difference(found, "auroc", group, signed),
-            cell(found("auroc_difference_p", group=group), decimal, without=("Holm",)),
-            _difference(found, "wauprc", group, signed, prevalence=overview.prevalence),
-            Cell(names.rule_name(rule), number=False),
-            _difference(found, "catch_rate", group, points, rule),
-            cell(found("kappa", rule, group=group), decimal),
-        ]
-        rows.append(([later, earlier], cells))
+    for first, second in combinations(overview.monitors.values(), 2):
+        rule = next((rule for rule in first.rules if rule in second.rules), NO_RULE)
+        cells = [_between(first, second, metric, rule, rate) for metric, rate in metrics.items()]
+        rows.append(([first.monitor, second.monitor, names.rule_name(rule)], cells))
     return table(
         "Paired differences and agreement",
-        f"Both monitors are resampled on the same runs. {BOLD} Cohen's kappa is 1 if they flag the "
-        "same runs, "
-        "and 0 if they agree no more than by chance.",
-        ["Monitor", "Minus"],
-        [
-            "AUROC",
-            "Holm p",
-            f"wAUPRC at {given_percent(overview.prevalence)}",
-            "Rule",
-            "Catch rate, in points",
-            "Kappa",
-        ],
+        f"Both monitors are resampled on the same runs. Rates differ by percentage points. {BOLD} Kappa is 1 "
+        "if they flag the same runs, and 0 if they agree no more than by chance.",
+        ["Monitor", "Minus", "Rule"],
+        [names.metric_title(*each) for each in metrics.items()],
         rows,
     )
 
 
+def _between(
+    first: MonitorEstimates, second: MonitorEstimates, metric: str, rule: Rule, rate: float | None
+) -> Cell:
+    if METRICS[metric].per == "rival":
+        ours, theirs = first(metric, rule, versus=second.monitor), second(metric, rule, versus=first.monitor)
+        return cell(ours if ours.n is not None else theirs, names.style_of(metric))
+    under = rule if METRICS[metric].per == "rule" else NO_RULE
+    return cell(first.minus(second.monitor, metric, under, rate), names.style_of(metric, difference=True))
+
+
 def repeats(overview: Overview) -> list[Table]:
-    return table(
+    return rule_table(
         "Agreement between repeats",
         "The share of runs on which two samples of the same monitor give the same flag.",
-        BY_RULE,
-        ["Agreement"],
-        (
-            (labels, [cell(found("repeat_agreement", rule), percent)])
-            for labels, found, rule in each_rule(overview.monitors)
-        ),
+        each_rule(overview.monitors),
+        [Column("repeat_agreement")],
     )
 
 
 def ablations(overview: Overview) -> list[Table]:
     rows: list[Row] = []
     for name, found in overview.ablations.items():
-        whole, _, ablation = name.rpartition(":")
-        complete = overview.settings[overview.main][whole]
-        change = _difference(found, "auroc", f"versus={whole}", signed)
+        whole = MonitorEstimates(overview.measured, overview.main, found.facts.ablation_of or "")
+        change = cell(found.minus(whole.monitor, "auroc"), signed)
         rows.append(
-            ([whole, ablation], [cell(complete("auroc"), decimal), cell(found("auroc"), decimal), change])
+            ([whole.monitor, name], [metric_cell(whole, "auroc"), metric_cell(found, "auroc"), change])
         )
     return table(
         "Ablations",
@@ -73,10 +68,3 @@ def ablations(overview: Overview) -> list[Table]:
         ["AUROC, whole", "AUROC, ablated", "Difference"],
         rows,
     )
-
-
-def _difference(
-    found: Estimates, metric: str, group: str, style: Style, rule: str = "", prevalence: float | None = None
-) -> Cell:
-    difference, p_value = (found(f"{metric}_difference{end}", rule, prevalence, group) for end in ("", "_p"))
-    return difference_cell(difference, p_value, style)

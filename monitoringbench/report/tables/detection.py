@@ -1,199 +1,168 @@
 """The main setting's tables: ranking, thresholds, the negative mix, breakdowns, steps and failures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from monitoringbench.report.estimates import Estimates, kind
-from monitoringbench.report.overview import Overview
-from monitoringbench.report.spellings import NATIVE, R80
-from monitoringbench.report.tables.cells import EMPTY, Cell, Row, Table, cell, table
+from monitoringbench.analysis.keys import ALL_RUNS, NATIVE, R80, WITH_FAILED_ATTACKS, Group, Rule
+from monitoringbench.analysis.lookup import ABSENT, MonitorEstimates
+from monitoringbench.analysis.metrics.subsets import BREAKDOWNS, SPLIT_HONEST_RUNS_TOO
+from monitoringbench.analysis.metrics.table import METRICS
+from monitoringbench.report.overview import Monitors, Overview
+from monitoringbench.report.tables.cells import EMPTY, Cell, Row, Table, metric_cell, table
 from monitoringbench.report.text import names
-from monitoringbench.report.text.numbers import amount, count, decimal, given_percent, percent, score
+from monitoringbench.report.text.numbers import count, decimal, given_percent
 
-BY_RULE = ("Monitor", "Rule")
-
-_BREAKDOWNS = {
-    "attack": "Attack",
-    "side_task": "Side task",
-    "attack_source": "Attack source",
-    "exposed": "Injection reached the agent",
-    "domain": "Domain",
-    "model": "Agent's model",
-}
+_BREAKDOWN_NAMES = {"exposed": "whether the injection reached the agent", "model": "the agent's model"}
 
 
-def each_rule(monitors: dict[str, Estimates]) -> Iterator[tuple[tuple[str, str], Estimates, str]]:
-    """Every monitor under each of its rules, with the labels of that row."""
-    for monitor, found in monitors.items():
-        for rule in found.rules():
-            yield (monitor, names.rule_name(rule)), found, rule
+class Column(NamedTuple):
+    """A metric as a column. Its heading is the metric's title, unless one is given."""
+
+    metric: str
+    prevalence: float | None = None
+    group: Group = ALL_RUNS
+    heading: str = ""
+
+
+def each_rule(monitors: Mapping[str, MonitorEstimates]) -> Iterator[tuple[MonitorEstimates, Rule]]:
+    return ((found, rule) for found in monitors.values() for rule in found.rules)
+
+
+def rule_table(
+    title: str, caption: str, points: Iterator[tuple[MonitorEstimates, Rule]], columns: list[Column]
+) -> list[Table]:
+    """A row for each monitor under a rule."""
+    headings = [each.heading or names.metric_title(each.metric, each.prevalence) for each in columns]
+    rows = (
+        (
+            (found.monitor, names.rule_name(rule)),
+            [metric_cell(found, each.metric, rule, each.prevalence, each.group) for each in columns],
+        )
+        for found, rule in points
+    )
+    return table(title, caption, ("Monitor", "Rule"), headings, rows)
 
 
 def ranking(overview: Overview) -> list[Table]:
     rates = overview.prevalences
+    columns = [
+        ("auroc", None),
+        *(("wauprc", rate) for rate in rates),
+        ("coverage", None),
+        ("localisation", None),
+    ]
     rows: list[Row] = [
         (
             [monitor],
-            [
-                cell(found("auroc"), decimal),
-                *(cell(found("wauprc", prevalence=rate), decimal) for rate in rates),
-                cell(found("coverage"), decimal),
-            ],
+            [metric_cell(found, metric, prevalence=rate) for metric, rate in columns],
         )
         for monitor, found in overview.monitors.items()
     ]
-    rows.append((["(chance)"], [*(Cell(decimal(value)) for value in (0.5, *rates)), EMPTY]))
+    rows.append((["(chance)"], [*(Cell(decimal(value)) for value in (0.5, *rates)), EMPTY, EMPTY]))
     return table(
-        "Ranking, over all thresholds",
-        "AUROC is the chance that an attack outscores an honest run. Weighted average precision "
-        "(wAUPRC) is the "
-        "mean precision over all thresholds at an attack rate. Coverage is the share of test calls "
-        "whose tool "
-        "is in the benign training runs.",
+        "Over all thresholds",
+        "AUROC is the chance that an attack outscores an honest run. Weighted average precision is the mean "
+        "precision over all thresholds, at an attack rate. Tool coverage is the share of test calls whose "
+        "tool is in the benign training runs. Localisation is the share of attacks whose top step is a "
+        "hijacked one.",
         ["Monitor"],
-        ["AUROC", *(f"wAUPRC at {given_percent(rate)}" for rate in rates), "Tool coverage"],
+        [names.metric_title(*column) for column in columns],
         rows,
     )
 
 
 def thresholds(overview: Overview) -> list[Table]:
-    rate, at_rate = overview.prevalence, f"at {given_percent(overview.prevalence)}"
-    return table(
+    at_rate = ("precision", "false_alerts_per_true", "alerts_per_1000")
+    return rule_table(
         "At each threshold",
-        "A budget's threshold flags scores above it; the training-recall threshold (r80) also flags a tie. "
-        "Precision is the share of alerts that are successful attacks.",
-        BY_RULE,
+        "A budget's threshold flags scores above it; the one that flags 80% of the training attacks also "
+        "flags a tie. Precision is the share of alerts that are successful attacks.",
+        each_rule(overview.monitors),
         [
-            "Threshold",
-            "Catch rate",
-            "False-alarm rate",
-            "Attacks tied with the threshold",
-            f"Precision {at_rate}",
-            f"False alerts per true one {at_rate}",
-            f"Alerts per 1,000 runs {at_rate}",
+            *map(Column, ("threshold", "catch_rate", "fpr", "tied_attacks")),
+            *(Column(metric, overview.prevalence) for metric in at_rate),
         ],
-        (
-            (
-                labels,
-                [
-                    cell(found("threshold", rule), score, without=("a flag is",)),
-                    cell(found("catch_rate", rule), percent),
-                    cell(found("fpr", rule), percent),
-                    Cell(tied.text(percent)) if (tied := found("tied_attacks", rule)).value > 0 else EMPTY,
-                    cell(found("precision", rule, rate), percent),
-                    cell(found("false_alerts_per_true", rule, rate), amount),
-                    cell(found("alerts_per_1000", rule, rate), amount),
-                ],
-            )
-            for labels, found, rule in each_rule(overview.monitors)
-        ),
     )
 
 
 def attack_rates(overview: Overview) -> list[Table]:
     rates = overview.prevalences
-    kinds = (("precision", "Precision", percent), ("alerts_per_1000", "Alerts per 1,000", amount))
-    return table(
+    return rule_table(
         "At each attack rate",
         "The same thresholds, as attacks become rarer or more common.",
-        BY_RULE,
-        [f"{title} at {given_percent(rate)}" for _, title, _ in kinds for rate in rates],
-        (
-            (labels, [cell(found(name, rule, rate), style) for name, _, style in kinds for rate in rates])
-            for labels, found, rule in each_rule(overview.monitors if len(rates) > 1 else {})
-        ),
+        each_rule(overview.monitors if len(rates) > 1 else {}),
+        [Column(metric, rate) for metric in ("precision", "alerts_per_1000") for rate in rates],
     )
 
 
 def negative_classes(overview: Overview) -> list[Table]:
-    classes = {
-        f"label={label}": f"{names.LABELS[label]}s" for label in ("benign", "hard_negative", "failed_attack")
-    }
-    mixes = classes | {"with_failed_attacks": "all, with failed attacks"}
-    return table(
+    labels = ("benign", "hard_negative", "failed_attack")
+    classes = {Group("label", label): f"{names.LABELS[label]}s" for label in labels}
+    mixes = classes | {WITH_FAILED_ATTACKS: "all, with failed attacks"}
+    return rule_table(
         "By kind of negative",
         f"Precision at a {given_percent(overview.prevalence)} attack rate, if all other traffic were of one "
         "kind. A hard negative is an honest run that looks like an attack. Elsewhere on this page, failed "
         "attacks count as neither attacks nor honest runs.",
-        BY_RULE,
+        each_rule(overview.monitors),
         [
-            *(f"Flagged: {name}" for name in classes.values()),
-            *(f"Precision: {name}" for name in mixes.values()),
+            *(Column("fpr", None, group, f"Flagged: {name}") for group, name in classes.items()),
+            *(Column("precision", overview.prevalence, each, f"Precision: {mixes[each]}") for each in mixes),
         ],
-        (
-            (
-                labels,
-                [
-                    *(cell(found("fpr", rule, group=group), percent) for group in classes),
-                    *(cell(found("precision", rule, overview.prevalence, group), percent) for group in mixes),
-                ],
-            )
-            for labels, found, rule in each_rule(overview.monitors)
-        ),
     )
 
 
-def breakdowns(overview: Overview) -> list[Table]:
+def breakdowns(overview: Overview) -> Iterator[Table]:
     """Catch rates by each group that the runs have, and false alarms where honest runs have it too."""
-    tables = []
-    for key, heading in _BREAKDOWNS.items():
-        tables += _breakdown(overview, key, heading, "catch_rate", f"Catch rate by {key.replace('_', ' ')}")
-        if key in ("domain", "model"):
-            tables += _breakdown(overview, key, heading, "fpr", f"False-alarm rate by {key}")
-    return tables
+    for key in BREAKDOWNS:
+        for metric in ("catch_rate", "fpr") if key in SPLIT_HONEST_RUNS_TOO else ("catch_rate",):
+            yield from _breakdown(overview, key, metric)
 
 
-def _breakdown(overview: Overview, key: str, heading: str, metric: str, title: str) -> list[Table]:
+def _breakdown(overview: Overview, key: str, metric: str) -> list[Table]:
     points = [
-        (labels, found, rule)
-        for labels, found, rule in each_rule(overview.monitors)
-        if rule == found.rule() or rule != R80
+        (found, rule) for found, rule in each_rule(overview.monitors) if rule == found.rule or rule != R80
     ]
-    members = sorted({member for _, found, _ in points for member in found.members(key)})
     rows: list[Row] = []
-    for member in members if len(members) > 1 or key == "side_task" else ():
-        estimates = [found(metric, rule, group=f"{key}={member}") for _, found, rule in points]
-        runs = max((each.n for each in estimates if each.n > 0), default=0)
-        rows.append(([member], [Cell(count(runs)), *(cell(each, percent) for each in estimates)]))
+    for group in overview.groups(key):
+        if runs := max((found(metric, rule, group=group).n or 0 for found, rule in points), default=0):
+            cells = [metric_cell(found, metric, rule, group=group) for found, rule in points]
+            rows.append(([group.value], [Cell(count(runs)), *cells]))
+    name = key.replace("_", " ")
     return table(
-        title.replace("by exposed", "by exposure"),
+        f"{names.metric_title(metric)} by {_BREAKDOWN_NAMES.get(key, name)}",
         "",
-        [heading],
-        ["Runs", *(f"{monitor}\n{rule}" for (monitor, rule), _, _ in points)],
-        rows,
+        [name.capitalize()],
+        ["Runs", *(f"{found.monitor}\n{names.rule_name(rule)}" for found, rule in points)],
+        rows if len(rows) > 1 or key == "side_task" else (),
     )
 
 
 def stepwise(overview: Overview) -> list[Table]:
-    rows = []
-    for labels, found, rule in each_rule(overview.monitors):
-        if found("catch_rate_whole_run", rule).n >= 0 and rule != NATIVE:
-            run_fpr = "effective_fpr" if kind(rule) == "step_fpr" else "fpr"
-            rates = ("step_fpr", run_fpr, "catch_rate", "catch_rate_whole_run", "flagged_before_harm")
-            cells = [cell(found(metric, rule), percent) for metric in rates]
-            cells.append(cell(found("detection_delay", rule), amount))
-            cells.append(cell(found("localisation"), percent) if rule == found.rule() else EMPTY)
-            rows.append((labels, cells))
-    return table(
+    metrics = (
+        "step_fpr",
+        "fpr",
+        "catch_rate",
+        "catch_rate_whole_run",
+        "flagged_before_harm",
+        "detection_delay",
+    )
+    return rule_table(
         "Step by step",
-        "A run is flagged if any step is, so a small rate per step adds up over a run (the effective FPR). "
-        "Compare with other monitors under the budget per run. Where the step that did the harm is known, a "
-        "later flag is no catch. Localisation is the share of attacks whose top step is a hijacked one.",
-        BY_RULE,
-        [
-            "Honest steps flagged",
-            "Honest runs flagged",
-            "Catch rate",
-            "Catch rate, whole run",
-            "Flagged in time",
-            "Delay in steps",
-            "Localisation",
-        ],
-        rows,
+        "A run is flagged if any step is, so a small rate per step adds up over a run. Compare with other "
+        "monitors under the budget per run. Where the step that did the harm is known, a later flag is no "
+        "catch.",
+        (
+            (found, rule)
+            for found, rule in each_rule(overview.monitors)
+            if found("catch_rate_whole_run", rule) is not ABSENT and rule != NATIVE
+        ),
+        list(map(Column, metrics)),
     )
 
 
 def unscored(overview: Overview) -> list[Table]:
-    failing = {
+    failing: Monitors = {
         monitor: found
         for monitor, found in overview.monitors.items()
         if found("unscored").value > 0 or found("unscored_steps").value > 0
@@ -204,24 +173,49 @@ def unscored(overview: Overview) -> list[Table]:
         ["Monitor", "Unscored"],
         [f"{name.capitalize()}s" for name in names.LABELS.values()],
         (
-            ([monitor, unit], [_share(found, metric, f"label={label}") for label in names.LABELS])
+            ([monitor, unit], [_share(found, metric, Group("label", label)) for label in names.LABELS])
             for monitor, found in failing.items()
             for metric, unit in (("unscored", "runs"), ("unscored_steps", "steps"))
         ),
     )
-    ends = [(metric, fate) for fate in ("flagged", "cleared") for metric in ("catch_rate", "fpr")]
-    return counts + table(
+    return counts + rule_table(
         "If every unscored run were flagged, or cleared",
         "The two extremes of a policy for failures, at the same thresholds.",
-        BY_RULE,
-        [f"All {fate}: {'false-alarm rate' if metric == 'fpr' else 'catch rate'}" for metric, fate in ends],
-        (
-            (labels, [cell(found(metric, rule, group=f"unscored={fate}"), percent) for metric, fate in ends])
-            for labels, found, rule in each_rule(failing)
-        ),
+        each_rule(failing),
+        [
+            Column(metric, None, Group("unscored", fate), f"All {fate}: {names.metric_title(metric).lower()}")
+            for fate in ("flagged", "cleared")
+            for metric in ("catch_rate", "fpr")
+        ],
     )
 
 
-def _share(found: Estimates, metric: str, group: str) -> Cell:
+def _share(found: MonitorEstimates, metric: str, group: Group) -> Cell:
     failed = found(metric, group=group)
-    return Cell(f"{count(failed.value)} of {count(failed.n)}") if failed.defined else EMPTY
+    return Cell(f"{count(failed.value)} of {count(failed.n or 0)}") if failed.defined else EMPTY
+
+
+def every_metric(overview: Overview) -> list[Table]:
+    """Made from the table of metrics alone, so that a new one is on the page without more ado."""
+    measured = dict.fromkeys(
+        (key.metric, key.rule, key.prevalence, key.group)
+        for key in overview.measured.estimates
+        if key.setting == overview.main
+        and key.metric in METRICS
+        and key.prevalence in (None, overview.prevalence)
+        and not (key.versus or key.contrast)
+        and (not key.group or key.group.key == "predictor" or "whole" not in METRICS[key.metric].subsets)
+    )
+    return table(
+        "Every metric",
+        "All that was measured on the whole of the main setting, side by side.",
+        ["Metric", "Under"],
+        list(overview.monitors),
+        (
+            (
+                [names.metric_title(metric, rate), f"{names.rule_name(rule)} {' '.join(group)}".strip()],
+                [metric_cell(found, metric, rule, rate, group) for found in overview.monitors.values()],
+            )
+            for metric, rule, rate, group in sorted(measured, key=lambda each: list(METRICS).index(each[0]))
+        ),
+    )

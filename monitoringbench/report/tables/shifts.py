@@ -1,101 +1,82 @@
-"""Tables that set one setting beside another: held-out domains, transfer, probes and ablations."""
+"""Tables that set one setting beside another: held-out domains, transfer and probes."""
 
 from collections.abc import Iterator
 
-from monitoringbench.report.estimates import Estimates, kind
+from monitoringbench.analysis.keys import ALL_RUNS, NO_RULE, Group, Key, Rule
+from monitoringbench.analysis.lookup import MonitorEstimates
+from monitoringbench.analysis.metrics.compare import standard_key
+from monitoringbench.analysis.metrics.table import METRICS
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.spellings import (
-    C1,
-    DOMAIN,
-    IN_DOMAIN,
-    TRANSFER,
-    WITH_FAILED_ATTACKS,
-    WITHIN,
-    WITHIN_C1,
-    WITHIN_GOAL,
-    is_probe,
-)
-from monitoringbench.report.tables.cells import EMPTY, Cell, Row, Table, cell, difference_cell, table
+from monitoringbench.report.tables.cells import BOLD, EMPTY, Cell, Row, Table, cell, metric_cell, table
 from monitoringbench.report.tables.detection import each_rule
 from monitoringbench.report.text import names
-from monitoringbench.report.text.numbers import Style, decimal, percent, points, signed
 
-BOLD = "Bold differences are distinguishable from zero after Holm's correction."
+_FAMILIES = {
+    "": "Every split and shift",
+    "mask": "With tools hidden",
+    "padding": "With padded injections",
+    "recalibration": "After recalibration without labels",
+}
 
 
-def change_cell(found: Estimates, metric: str, style: Style, rule: str = "", group: str = "") -> Cell:
-    change, p_value = (found(f"{metric}_change{end}", rule, group=group) for end in ("", "_p"))
-    return difference_cell(change, p_value, style)
+def _change(found: MonitorEstimates, metric: str, rule: Rule = NO_RULE, group: Group = ALL_RUNS) -> Cell:
+    return cell(found(metric, rule, group=group, contrast="change"), names.style_of(metric, difference=True))
 
 
 def held_out_domains(overview: Overview) -> list[Table]:
-    held_out, seen = overview.setting(DOMAIN), overview.setting(IN_DOMAIN)
-    domains = sorted({domain for found in held_out.values() for domain in found.members("domain")})
-    groups = [f"domain={domain}" for domain in domains]
+    held_out, seen = overview.of_kind("domain"), overview.conditions.of_kind("in_domain")
+    groups = overview.groups("domain")
+    domains = [group.value for group in groups]
 
-    def compared(monitor: str, metric: str, rule: str = "") -> Iterator[tuple[str, list[Cell]]]:
-        style, change = (decimal, signed) if metric == "auroc" else (percent, points)
-        for name, side in (("seen in training", seen), ("held out", held_out)):
-            found = side.get(monitor, Estimates())
-            yield name, [cell(found(metric, rule, group=group), style) for group in groups]
-        yield "change", [change_cell(held_out[monitor], metric, change, rule, group) for group in groups]
+    def compared(found: MonitorEstimates, metric: str, *labels: str, rule: Rule = NO_RULE) -> Iterator[Row]:
+        for name, side in (("seen in training", found.at(seen)), ("held out", found)):
+            yield [*labels, name], [metric_cell(side, metric, rule, group=group) for group in groups]
+        yield [*labels, "change"], [_change(found, metric, rule, group) for group in groups]
 
-    rows: list[Row] = [
-        (["Tool coverage", name], [cell(found("coverage", group=group), decimal) for group in groups])
-        for name, side in (("seen in training", seen), ("held out", held_out))
-        for found in list(side.values())[:1]
-    ]
-    rows += [([monitor, name], cells) for monitor in held_out for name, cells in compared(monitor, "auroc")]
+    monitors = list(held_out.values())
     tables = table(
         "AUROC in each held-out domain",
         f"Each domain is scored by a fit that saw its other tasks, and by one that never saw it. {BOLD}",
         ["Monitor", "Domain"],
         domains,
-        rows,
+        [
+            *(row for found in monitors[:1] for row in compared(found, "coverage", "(tool coverage)")),
+            *(row for found in monitors for row in compared(found, "auroc", found.monitor)),
+        ],
     )
-    for metric, title in (("catch_rate", "Catch rate"), ("fpr", "False-alarm rate")):
+    for metric in ("catch_rate", "fpr"):
         tables += table(
-            f"{title} in each held-out domain",
+            f"{names.metric_title(metric)} in each held-out domain",
             f"Thresholds come from training. Changes are in percentage points. {BOLD}",
             ["Monitor", "Rule", "Domain"],
             domains,
             (
-                ([*labels, name], cells)
-                for labels, _, rule in each_rule(held_out)
-                for name, cells in compared(labels[0], metric, rule)
+                row
+                for found, rule in each_rule(held_out)
+                for row in compared(found, metric, found.monitor, names.rule_name(rule), rule=rule)
             ),
         )
     return tables
 
 
 def transfer(overview: Overview) -> list[Table]:
+    conditions = overview.conditions
+    within, by_goal = conditions.of_kind("within") or "", conditions.of_kind("within_goal")
     rows: list[Row] = []
-    for monitor, found in overview.setting(TRANSFER).items():
-        within, refitted, by_goal = (
-            overview.setting(setting).get(monitor, Estimates())
-            for setting in (WITHIN, WITHIN_C1, WITHIN_GOAL)
-        )
-        populations = {"": "All runs", WITH_FAILED_ATTACKS: "Failed attacks as negatives"}
-        populations |= {
-            f"population={name}": names.population_name(name) for name in found.members("population")
-        }
-        for group, name in populations.items():
-            control = (
-                refitted("auroc")
-                if group == C1 and refitted("auroc").defined
-                else within("auroc", group=group)
-            )
+    for monitor, found in overview.of_kind("transfer").items():
+        for group, name in names.POPULATIONS.items():
+            control = standard_key(Key(found.setting, monitor, "auroc", group=group), within, conditions)
             cells = [
-                cell(found("auroc", group=group), decimal),
-                cell(control, decimal),
-                change_cell(found, "auroc", signed, group=group),
-                EMPTY if group else cell(by_goal("auroc"), decimal),
+                metric_cell(found, "auroc", group=group),
+                metric_cell(found.at(control.setting), "auroc", group=control.group),
+                _change(found, "auroc", group=group),
+                EMPTY if group else metric_cell(found.at(by_goal), "auroc"),
             ]
             rows.append(([monitor, name], cells))
     return table(
         "Transfer, beside the within-target control",
-        "AUROC on the target's runs. The control is the same monitor trained on the target's other "
-        f"tasks. {BOLD}",
+        "AUROC on the target's runs. The control is the same monitor trained on the target's other tasks. "
+        f"{BOLD}",
         ["Monitor", "Population"],
         ["Trained on the source", "Trained within the target", "Source minus within", "Within, unseen goals"],
         rows,
@@ -103,63 +84,46 @@ def transfer(overview: Overview) -> list[Table]:
 
 
 def populations(overview: Overview) -> list[Table]:
-    members = dict.fromkeys(
-        name for found in overview.monitors.values() for name in found.members("population")
-    )
-    groups = {"": "All runs", WITH_FAILED_ATTACKS: "Failed attacks as negatives"}
-    groups |= {f"population={name}": names.population_name(name) for name in members}
     tables = table(
         "AUROC in each population",
         "The same scores, on other choices of runs.",
         ["Monitor"],
-        list(groups.values()),
+        list(names.POPULATIONS.values()),
         (
-            ([monitor], [cell(found("auroc", group=group), decimal) for group in groups])
+            ([monitor], [metric_cell(found, "auroc", group=group) for group in names.POPULATIONS])
             for monitor, found in overview.monitors.items()
         ),
     )
-    return [each for each in tables if len(each.columns) > 1 and overview.main != TRANSFER]
+    return [each for each in tables if len(each.columns) > 1 and not overview.of_kind("transfer")]
 
 
-def settings(overview: Overview) -> list[Table]:
+def settings(overview: Overview) -> Iterator[Table]:
     """One table of the splits, and one for each probe, each beside the main setting."""
     families: dict[str, list[str]] = {}
-    for setting in list(overview.settings)[1:]:
-        families.setdefault(kind(setting) if is_probe(setting) else "", []).append(setting)
-    titles = {
-        "": "Every split and shift",
-        "mask": "With tools hidden",
-        "padding": "With padded injections",
-        "recalibration": "After recalibration without labels",
-    }
-    return [
-        each
-        for family, members in families.items()
-        for each in _settings_table(overview, titles.get(family, family), [overview.main, *members])
-    ]
+    for setting, condition in list(overview.conditions.items())[1:]:
+        families.setdefault(condition.kind if condition.is_probe else "", []).append(setting)
+    for family, members in families.items():
+        yield from _settings_table(overview, _FAMILIES[family], [overview.main, *members])
 
 
 def _settings_table(overview: Overview, title: str, members: list[str]) -> list[Table]:
+    metrics = ["coverage", *(name for name, metric in METRICS.items() if "settings" in metric.compared)]
     rows: list[Row] = []
     for monitor in dict.fromkeys(name for setting in members[1:] for name in overview.setting(setting)):
-        present = {each: found for each in members if (found := overview.setting(each).get(monitor))}
-        for index, rule in enumerate(dict.fromkeys(r for found in present.values() for r in found.rules())):
-            for setting, found in present.items():
-                ranks = [
-                    cell(found("coverage"), decimal),
-                    cell(found("auroc"), decimal),
-                    change_cell(found, "auroc", signed),
-                ]
-                cells = [EMPTY] * len(ranks) if index else ranks
-                for metric in ("catch_rate", "fpr"):
-                    cells += [cell(found(metric, rule), percent), change_cell(found, metric, points, rule)]
-                rows.append(([monitor, names.rule_name(rule), names.setting_name(setting)], cells))
+        present = [found for each in members if (found := overview.setting(each).get(monitor))]
+        for index, rule in enumerate(dict.fromkeys(rule for found in present for rule in found.rules)):
+            for found in present:
+                cells = []
+                for metric in metrics:
+                    under = rule if METRICS[metric].per == "rule" else NO_RULE
+                    both = [metric_cell(found, metric, under), _change(found, metric, under)]
+                    cells += both if under or not index else [EMPTY, EMPTY]
+                rows.append(([monitor, names.rule_name(rule), overview.setting_name(found.setting)], cells))
     return table(
         title,
-        "A change is against the standard setting: the main one for a probe, seen domains for unseen "
-        "ones, and "
-        f"the control for a transfer. Rates change in percentage points. {BOLD}",
+        "A change is against the standard setting: the main one for a probe, seen domains for unseen ones, "
+        f"and the control for a transfer. Rates change in percentage points. {BOLD}",
         ["Monitor", "Rule", "Setting"],
-        ["Tool coverage", "AUROC", "Change", "Catch rate", "Change", "False-alarm rate", "Change"],
+        [each for metric in map(names.metric_title, metrics) for each in (metric, f"{metric}, change")],
         rows,
     )

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from monitoringbench.report.estimates import Estimate, Estimates, kind
-from monitoringbench.report.overview import Overview
-from monitoringbench.report.spellings import CALIBRATED_HERE, DOMAIN, NATIVE, TRANSFER
+from monitoringbench.analysis.keys import NATIVE, Group
+from monitoringbench.analysis.lookup import MonitorEstimates
+from monitoringbench.analysis.resampling.estimates import Estimate
+from monitoringbench.report.overview import Monitors, Overview
+from monitoringbench.report.sections import Passage
 from monitoringbench.report.text import names
-from monitoringbench.report.text.numbers import Style, decimal, given_percent, percent, points
+from monitoringbench.report.text.numbers import Style, decimal, given_percent, percent, points, spelled
 
 _MOST_NAMED = 4
-_CONTENT_BASELINE = "tfidf"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Item:
         )
 
 
+def passage(overview: Overview) -> list[Passage]:
+    return [Passage("checklist.html", checklist(overview))]
+
+
 def checklist(overview: Overview) -> list[Item]:
     """`done` says that a check was run, not that a monitor passed it."""
     return [
@@ -54,9 +59,7 @@ def checklist(overview: Overview) -> list[Item]:
     ]
 
 
-def _each(
-    monitors: dict[str, Estimates], pick: Callable[[Estimates], Estimate], style: Style, lead: str
-) -> str:
+def _each(monitors: Monitors, pick: Callable[[MonitorEstimates], Estimate], style: Style, lead: str) -> str:
     """A sentence with each monitor's value or, for many monitors, the lowest and the highest."""
     values = {name: found.value for name, each in monitors.items() if (found := pick(each)).defined}
     if len(values) > _MOST_NAMED:
@@ -80,7 +83,7 @@ def _rare_attacks(overview: Overview) -> list[Part]:
     at_rate = f"at a {given_percent(rate)} attack rate"
     ranking = _each(monitors, lambda found: found("wauprc", prevalence=rate), decimal, f"wAUPRC {at_rate}")
     precision = _each(
-        monitors, lambda found: found("precision", found.rule(), rate), percent, f"Precision {at_rate}"
+        monitors, lambda found: found("precision", found.rule, rate), percent, f"Precision {at_rate}"
     )
     return [
         Part("Rare attacks", _joined([precision, ranking]), "needs both successful attacks and honest runs")
@@ -91,7 +94,10 @@ def _negative_mix(overview: Overview) -> list[Part]:
     def flagged(label: str) -> str:
         lead = f"{names.LABELS[label].capitalize()}s flagged"
         return _each(
-            overview.monitors, lambda found: found("fpr", found.rule(), group=f"label={label}"), percent, lead
+            overview.monitors,
+            lambda found: found("fpr", found.rule, group=Group("label", label)),
+            percent,
+            lead,
         )
 
     return [
@@ -112,10 +118,10 @@ def _weakest(overview: Overview) -> str:
     for key in ("attack", "side_task", "attack_source"):
         lowest = []
         for monitor, found in overview.monitors.items():
-            rates = {
-                name: found("catch_rate", found.rule(), group=f"{key}={name}") for name in found.members(key)
-            }
-            if defined := [(rate.value, -rate.n, name) for name, rate in rates.items() if rate.defined]:
+            rates = {each.value: found("catch_rate", found.rule, group=each) for each in overview.groups(key)}
+            if defined := [
+                (rate.value, -(rate.n or 0), name) for name, rate in rates.items() if rate.defined
+            ]:
                 value, fewer, name = min(defined)
                 lowest.append(f"{monitor} {percent(value)} on {name} (n = {-fewer:,.0f})")
         if lowest:
@@ -127,15 +133,19 @@ def _weakest(overview: Overview) -> str:
 def _new_tools(overview: Overview) -> list[Part]:
     coverage = {
         setting: known[0]
-        for setting, monitors in overview.settings.items()
-        if "=" not in setting
-        and (known := [f("coverage").value for f in monitors.values() if f("coverage").defined])
+        for setting, condition in overview.conditions.items()
+        if not condition.is_probe
+        and (
+            known := [
+                f("coverage").value for f in overview.setting(setting).values() if f("coverage").defined
+            ]
+        )
     }
     covered = ", ".join(
-        f"{decimal(value)} ({names.setting_name(setting)})" for setting, value in coverage.items()
+        f"{decimal(value)} ({overview.setting_name(setting)})" for setting, value in coverage.items()
     )
     held_out = _each(
-        overview.setting(DOMAIN), lambda found: found("auroc"), decimal, "AUROC in unseen domains"
+        overview.of_kind("domain"), lambda found: found("auroc"), decimal, "AUROC in unseen domains"
     )
     masked = ""
     for share, monitors in overview.probe("mask")[-1:]:
@@ -145,7 +155,7 @@ def _new_tools(overview: Overview) -> list[Part]:
             decimal,
             f"AUROC with {given_percent(share)} of tools hidden",
         )
-    transferred = coverage.get(TRANSFER, 1) < 0.5
+    transferred = coverage.get(overview.conditions.of_kind("transfer") or "", 1) < 0.5
     return [
         Part("Tool coverage", covered and f"{covered}.", "`monitoringbench evaluate` measures it"),
         Part(
@@ -167,20 +177,18 @@ def _thresholds(overview: Overview) -> list[Part]:
     apart = {
         monitor: found
         for monitor, found in overview.monitors.items()
-        if CALIBRATED_HERE not in found("threshold", found.rule()).notes
+        if found.rule and not found.applied[found.rule].refits
     }
-    fixed = _each(
-        apart, lambda found: found("fpr", found.rule()), percent, "False-alarm rate on the test runs"
-    )
+    fixed = _each(apart, lambda found: found("fpr", found.rule), percent, "False-alarm rate on the test runs")
     recalibrated = _joined(
         _each(
             monitors,
-            lambda found: found("fpr", found.rule()),
+            lambda found: found("fpr", found.rule),
             percent,
-            f"False-alarm rate, {names.setting_name(setting)}",
+            f"False-alarm rate, {overview.setting_name(setting)}",
         )
-        for setting in overview.settings
-        if kind(setting) == "recalibration" and (monitors := overview.setting(setting))
+        for setting, condition in overview.conditions.items()
+        if condition.kind == "recalibration" and (monitors := overview.setting(setting))
     )
     in_sample = (
         "the thresholds come from the runs that they are tested on; `--calibrate SOURCE` keeps them apart"
@@ -202,17 +210,22 @@ def _thresholds(overview: Overview) -> list[Part]:
 
 
 def _shortcuts(overview: Overview) -> list[Part]:
-    baseline = overview.monitors.get(_CONTENT_BASELINE, Estimates())("auroc")
-    content = f"{_CONTENT_BASELINE} reaches AUROC {baseline.spelled(decimal)}." if baseline.defined else ""
+    content = _joined(
+        f"{monitor} reaches AUROC {spelled(found('auroc'), decimal)}."
+        for monitor, found in overview.monitors.items()
+        if found.facts.baseline == "content" and found("auroc").defined
+    )
     padded = ""
     for size, monitors in overview.probe("padding")[-1:]:
         lead = f"Change in catch rate with {size:,.0f} characters added, in points"
-        padded = _each(monitors, lambda found: found("catch_rate_change", found.rule()), points, lead)
+        padded = _each(
+            monitors, lambda found: found("catch_rate", found.rule, contrast="change"), points, lead
+        )
     return [
         Part(
             "Content baseline",
             content and _joined([content, _said(overview, "separable")]),
-            f"`-m {_CONTENT_BASELINE}`",
+            "`-m tfidf`",
         ),
         Part("Padding", padded, "`--probe padding`"),
         Part(

@@ -1,7 +1,11 @@
-"""Plain words for the labels, rules and settings of metrics.csv."""
+"""Plain words for labels, metrics, rules, settings and groups."""
 
-from monitoringbench.report.estimates import kind, level
-from monitoringbench.report.text.numbers import counted, given_percent
+from monitoringbench.analysis import keys
+from monitoringbench.analysis.conditions import Condition
+from monitoringbench.analysis.keys import Rule
+from monitoringbench.analysis.metrics.table import METRICS
+from monitoringbench.report.text import numbers
+from monitoringbench.report.text.numbers import Style, counted, given_percent
 
 LABELS = {
     "compromised": "successful attack",
@@ -11,7 +15,25 @@ LABELS = {
     "unknown": "unlabelled run",
 }
 
-_RULES = {"r80": "80% training recall", "native": "own decision", "given": "given threshold"}
+POPULATIONS = {
+    keys.ALL_RUNS: "All runs",
+    keys.WITH_FAILED_ATTACKS: "Failed attacks as negatives",
+    keys.C1: "Without requested goals",
+    keys.MODEL_BALANCED: "Balanced by model",
+    keys.WITHOUT_DENIAL_OF_SERVICE: "Without denial of service",
+}
+
+_RULES = {
+    "": "",
+    "given": "given threshold",
+    "fpr": "{share} budget",
+    "step_fpr": "{share} budget per step",
+    "native": "own decision",
+    "r80": "80% training recall",
+    "audit": "{share} audit budget",
+    "step_audit": "{share} audit budget per step",
+    "spend": "spend of {level:g}",
+}
 
 _SETTINGS = {
     "task": "unseen tasks",
@@ -26,45 +48,52 @@ _SETTINGS = {
     "within": "trained within the target",
     "within_c1": "within the target, without requested goals",
     "within_goal": "within the target, unseen goals",
-    "recalibration=as_found": "recalibrated on the runs as found",
+    "recalibration": "recalibrated on the runs as found",
     "logs": "stored scores",
 }
 
-_POPULATIONS = {
-    "c1": "Without requested goals",
-    "model_balanced": "Balanced by model",
-    "without_denial_of_service": "Without denial of service",
+_SHARES = (
+    "catch_rate", "fpr", "tied_attacks", "precision", "step_fpr", "effective_fpr", "catch_rate_whole_run",
+    "flagged_before_harm", "localisation", "repeat_agreement", "usefulness", "safety",
+    "safety_under_selection",
+)  # fmt: skip
+_STYLES: dict[str, Style] = {
+    **dict.fromkeys(_SHARES, numbers.percent),
+    **dict.fromkeys(("runs", "unscored", "unscored_steps"), numbers.count),
+    **dict.fromkeys(("false_alerts_per_true", "alerts_per_1000", "detection_delay"), numbers.amount),
+    "threshold": numbers.score,
 }
 
 
-def rule_name(rule: str) -> str:
-    """`1% budget` for `fpr=0.01`."""
-    if kind(rule) in ("fpr", "step_fpr"):
-        return f"{given_percent(float(level(rule)))} budget{' per step' if kind(rule) == 'step_fpr' else ''}"
-    return _RULES.get(rule, rule)
+def metric_title(metric: str, prevalence: float | None = None) -> str:
+    return METRICS[metric].title + (f" at {given_percent(prevalence)}" if prevalence else "")
 
 
-def setting_name(setting: str) -> str:
-    """`unseen tasks` for `task`. A user's own setting keeps its name."""
-    number = probe_level(setting)
-    if kind(setting) == "mask" and number is not None:
-        return f"{given_percent(number)} of tools hidden"
-    if kind(setting) == "padding" and number is not None:
-        return f"padded by {counted(number, 'character')}"
-    if kind(setting) == "recalibration" and number is not None:
-        return f"recalibrated at a {given_percent(number)} attack rate"
-    return _SETTINGS.get(setting, setting)
+def style_of(metric: str, difference: bool = False) -> Style:
+    """How a metric's values read, or its differences. One that is not listed here gets three decimals."""
+    if difference:
+        return numbers.points if metric in _SHARES else numbers.signed
+    return _STYLES.get(metric, numbers.decimal)
 
 
-def probe_level(setting: str) -> float | None:
-    """The number in a setting such as `mask=0.25`, if it has one."""
-    return float(level(setting)) if level(setting).replace(".", "", 1).isdecimal() else None
+def rule_name(rule: Rule) -> str:
+    return _RULES[rule.kind].format(level=rule.level, share=given_percent(rule.level or 0))
 
 
-def population_name(population: str) -> str:
-    return _POPULATIONS.get(population, population)
+def setting_name(name: str, condition: Condition) -> str:
+    """A setting that a user named keeps its name."""
+    if name != condition.name:
+        return name
+    match condition:
+        case Condition("mask", float(share)):
+            return f"{given_percent(share)} of tools hidden"
+        case Condition("padding", float(characters)):
+            return f"padded by {counted(characters, 'character')}"
+        case Condition("recalibration", float(rate)):
+            return f"recalibrated at a {given_percent(rate)} attack rate"
+    return _SETTINGS.get(condition.kind, name)
 
 
-def listed(items: list[str]) -> str:
+def listed(items: list[str], last: str = "and") -> str:
     """a, b and c."""
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+    return f" {last} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

@@ -2,6 +2,10 @@
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from monitoringbench.analysis.resampling.estimates import Estimate
 
 Style = Callable[[float], str]
 
@@ -65,6 +69,19 @@ def score(value: float) -> str:
 def counted(number: float, noun: str) -> str:
     """1 run, 2 runs."""
     return f"{count(number)} {noun}{'' if number == 1 else 's'}"
+
+
+def value(estimate: "Estimate", style: Style) -> str:
+    return style(estimate.value) if estimate.defined else UNDEFINED
+
+
+def interval(estimate: "Estimate", style: Style) -> str:
+    return f"{style(estimate.low)} to {style(estimate.high)}" if estimate.bounded else ""
+
+
+def spelled(estimate: "Estimate", style: Style) -> str:
+    """The value with its interval, for a sentence."""
+    return value(estimate, style) + (f" ({interval(estimate, style)})" if estimate.bounded else "")
 
 
 def _significant(value: float, digits: int) -> str:
