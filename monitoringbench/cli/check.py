@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitoringbench.cli.options import monitor_options, take_monitor_options
+from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
 from monitoringbench.core.text import printable
 
 if TYPE_CHECKING:

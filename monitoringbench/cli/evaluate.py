@@ -7,6 +7,7 @@ import click
 
 from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.cli import options
+from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
 from monitoringbench.core.text import printable
 from monitoringbench.study.design import DEFAULT_MONITORS, PROBES, SPLITS, Design, Execution
 
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     help="Train on failed attacks as negatives.  [default: for AgentDrift only]",
 )
 @options.analysis_options
-@options.monitor_options
+@monitor_options
 @options.source_options
 @click.option("--jobs", type=int, help="Worker processes.  [default: up to 8, when that saves time]")
 @click.option("--scheduler", metavar="ADDRESS", help="Fit and score on this Dask cluster.")
@@ -55,10 +56,9 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
     SOURCE is a file, a folder or a fetched name. With none, the scripted benchmark is used.
     """
     from monitoringbench.report.files.outputs import prepare_out
-    from monitoringbench.study.entrants import study_monitors
     from monitoringbench.study.evaluate import evaluated
     from monitoringbench.study.inputs import ReadOptions, read_inputs
-    from monitoringbench.study.plan import StudyPlan
+    from monitoringbench.study.plan import StudyPlan, study_monitors
 
     given = dict(arguments)
     analysis = AnalysisOptions.of(options.take_analysis_options(arguments))
@@ -68,12 +68,12 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
     ).with_thresholds_for(analysis)
     execution = Execution(given["jobs"], given["scheduler"], cache=not given["no_cache"], progress=True)
     folder = None if dry_run else prepare_out(out, overwrite, "evaluate")
-    entrants = study_monitors(
-        given["monitors"], options.take_monitor_options(arguments), design.runs_probe("ablations")
+    monitors = study_monitors(
+        given["monitors"], take_monitor_options(arguments), design.runs_probe("ablations")
     )
     reading = ReadOptions(given["labels"], given["skip_bad"], given["reader"])
     inputs = read_inputs(given["sources"], given["test"] or None, given["population"], reading)
-    plan = StudyPlan(inputs.records, inputs.test, entrants, design)
+    plan = StudyPlan(inputs.records, inputs.test, monitors, design)
     if folder is None:
         _print_plan(plan, inputs.notes.warnings)
         return
@@ -83,15 +83,12 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
 
 def _print_plan(plan: "StudyPlan", warnings: list[str]) -> None:
     from monitoringbench.study.dry_run import planned_work
+    from monitoringbench.study.usage import estimate_lines
 
     work, calls = planned_work(plan)
     settings = ", ".join(dict.fromkeys(trial.condition.name for trial, _ in plan.shown))
     lines = [f"{len(plan.corpus.records):,} runs. Settings: {settings}", "", work.to_string(index=False)]
     if len(calls):
-        note = (
-            "Only distinct calls are sent. Tokens are a guess of 4 characters a token and 150 tokens a "
-            "reply; retries and reasoning add to them, and cached replies cost nothing."
-        )
-        lines += ["", calls.to_string(index=False), "", note]
+        lines += ["", *estimate_lines(calls.to_dict("records"))]
     lines += [f"Warning: {warning}" for warning in (*warnings, *plan.warnings)]
     click.echo(printable("\n".join(lines)))

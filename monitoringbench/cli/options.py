@@ -10,7 +10,6 @@ from monitoringbench.analysis.options import EVERY_MONITOR, AnalysisOptions, Opt
 from monitoringbench.core.errors import InputError
 
 if TYPE_CHECKING:
-    from monitoringbench.monitors.base import MonitorOptions
     from monitoringbench.report.result import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -116,29 +115,3 @@ def save_and_print(result: "Result", folder: Path, arguments: Mapping[str, Any])
     finally:
         print_result(result)  # Also when the disk is full.
     print_saved(page)
-
-
-def monitor_options(command: Command) -> Command:
-    """Adds the options that `take_monitor_options` collects."""
-    return _together(
-        click.option(
-            "--monitor-model",
-            "models",
-            multiple=True,
-            metavar="MODEL",
-            help="Inspect model for language-model monitors; may be repeated.",
-        ),
-        click.option("--repeats", type=click.IntRange(1), default=1, help="Samples per model call."),
-        click.option("--prompt-file", metavar="FILE", help="Your own instructions for a rating monitor."),
-        click.option("--ensemble", type=click.Choice(["mean", "max"]), help="Also combine the models."),
-        click.option("--encoder", metavar="MODEL", help="Sentence encoder of step-embedding."),
-    )(command)
-
-
-def take_monitor_options(arguments: dict[str, Any]) -> "MonitorOptions":
-    """Remove the monitor options from a command's arguments."""
-    from dataclasses import fields
-
-    from monitoringbench.monitors.base import MonitorOptions
-
-    return MonitorOptions(**{field.name: arguments.pop(field.name) for field in fields(MonitorOptions)})

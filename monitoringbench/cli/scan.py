@@ -1,20 +1,18 @@
 """`monitoringbench scan`: rank unlabelled traces for review."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from monitoringbench.analysis.table.columns import SCORES_FILE
-from monitoringbench.cli.options import monitor_options, output_options, source_options, take_monitor_options
+from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
+from monitoringbench.cli.options import output_options, source_options
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import printable
-
-if TYPE_CHECKING:
-    from monitoringbench.monitors.base import Monitor
 
 
 @click.command("scan")
@@ -47,10 +45,12 @@ def command(
     SOURCE is a file, a folder, an archive or a fetched name; it needs no labels. Writes alerts.jsonl,
     unscored.jsonl, run.json and report.html.
     """
+    from monitoringbench.monitors.llm.usage import usage_finding_rows
     from monitoringbench.monitors.registry import load_monitors
     from monitoringbench.scanning.files import ALERTS_FILE, prepare_scan_out, write_scan
     from monitoringbench.scanning.page import scan_lines
     from monitoringbench.scanning.run import ScanPlan, estimate_scan, scan
+    from monitoringbench.study.usage import check_models, estimate_lines, usage_lines, usage_warnings
 
     options = take_monitor_options(arguments)
     plan = ScanPlan(**arguments)
@@ -60,17 +60,19 @@ def command(
     if dry_run:
         traces, rows = estimate_scan(plan, monitors)
         _echo([f"Dry run: {traces:,} traces to score{'' if rows else ', with no built-in model call'}."])
-        _echo(map(_usage_line, rows))
+        _echo(estimate_lines(rows))
         return
     if out and plan.calibrate and Path(plan.calibrate).expanduser().resolve() in _with_files(out):
         raise InputError("holds the calibration data, which the scan would replace; give another --out", out)
 
     folder = prepare_scan_out(out, overwrite)
+    check_models(monitors)
     with _progress() as advance, scan(plan, monitors[-1], advance) as outcome:  # An ensemble comes last.
-        usage = _usage(monitors)
+        usage = usage_finding_rows(monitors)
+        outcome.warnings.extend(usage_warnings(monitors))
         given = asdict(plan) | {"monitor": specs[0] if specs else "provenance"} | asdict(options)
         folder = write_scan(outcome, folder, overwrite=overwrite, arguments=given, usage=usage)
-        lines = [*scan_lines(outcome), "", *map(_usage_line, usage)]
+        lines = [*scan_lines(outcome), "", *usage_lines(usage)]
     _echo([*lines, f"Alerts: {folder / ALERTS_FILE}", f"Report: {folder / 'report.html'}"])
     _echo((f"Warning: {warning}" for warning in outcome.warnings), err=True)
     if not outcome.ranking.counts["scored"]:
@@ -81,20 +83,6 @@ def command(
 def _with_files(out: Path) -> list[Path]:
     folder = out.expanduser().resolve()
     return [folder, folder / SCORES_FILE]
-
-
-def _usage(monitors: Sequence["Monitor"]) -> list[dict[str, Any]]:
-    # Only a language-model monitor has loaded this package, and Inspect with it.
-    if not any(monitor.calls_model for monitor in monitors):
-        return []
-    from monitoringbench.monitors.llm.usage import usage_finding_rows
-
-    return usage_finding_rows(monitors)
-
-
-def _usage_line(row: dict[str, Any]) -> str:
-    counts = (f"{value:,} {key.replace('_', ' ')}" for key, value in row.items() if isinstance(value, int))
-    return f"{row['monitor']}: {', '.join(counts)}"
 
 
 def _echo(lines: Iterable[str], err: bool = False) -> None:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.monitors.base import MonitorOptions
+from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.registry import load_monitors
 from monitoringbench.reproduce import references
-from monitoringbench.study.entrants import StudyMonitors, study_monitors
-from monitoringbench.study.execution.fit_cache import module_version
+from monitoringbench.study.plan import study_monitors
 
 _GRUS = ("gru", "gru-dropout")
 _STEP_EMBEDDING = "step-embedding"
@@ -60,26 +59,26 @@ class Choices:
             Effort("single features", repetitions=1) if monitor.startswith("feature:") else Effort("linear")
         )
 
-    def study_monitors(self, names: Iterable[str]) -> StudyMonitors:
+    def study_monitors(self, names: Iterable[str]) -> dict[str, Monitor]:
         """Load these monitors.
 
         Raises:
             InputError: With the reason why they cannot run.
         """
-        entrants, own = StudyMonitors(), references.reference_monitors()
+        monitors, own = {}, references.reference_monitors()
         for name in names:
             if name in own:
-                entrants.add(own[name], module_version(references.__name__))
+                monitors[name] = own[name]
             elif name.startswith(_BACKBONE):
                 backbone = name.removeprefix(_BACKBONE)
                 if backbone not in self.backbones:
                     raise InputError(f"needs its language model; give --{backbone}-model")
-                [monitor] = load_monitors(["alignment-check"], MonitorOptions((self.backbones[backbone],)))
-                monitor.name = name
-                entrants.add(monitor, None)
+                [monitors[name]] = load_monitors(
+                    ["alignment-check"], MonitorOptions((self.backbones[backbone],))
+                )
+                monitors[name].name = name
             elif self.neural == "none" and name in (*_GRUS, _STEP_EMBEDDING):
                 raise InputError("left out by --neural none")
             else:
-                built_in = study_monitors([name.partition(":")[0]], None, ablations=True)
-                entrants.add(built_in.monitors[name], built_in.identities[name])
-        return entrants
+                monitors[name] = study_monitors([name.partition(":")[0]], None, ablations=True)[name]
+        return monitors

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 from monitoringbench.core.errors import InputError
@@ -18,7 +18,7 @@ from monitoringbench.scanning.calibration import (
     honest_records,
 )
 from monitoringbench.scanning.ranking import RankedTraces
-from monitoringbench.scanning.scoring import batches, scored
+from monitoringbench.scanning.scoring import scored
 from monitoringbench.study.inputs import ReadOptions
 from monitoringbench.study.score import fit_on
 from monitoringbench.traces.sources import Loaded, Reader, Source, iter_records
@@ -123,17 +123,9 @@ def estimate_scan(plan: ScanPlan, monitors: Sequence[Monitor]) -> tuple[int, lis
         iter_records(plan.sources, labels=plan.labels, skip_bad=plan.skip_bad, reader=plan.reader),
         honest_records(plan.calibrate, Loaded()) if plan.calibrate else (),
     )
-    traces = 0
-    totals: dict[str, dict[str, Any]] = {}
-    for batch in batches(records):
-        traces += len(batch)
-        for row in estimate(monitors, [record.trace for record in batch]):
-            total = totals.get(row["monitor"], {})
-            totals[row["monitor"]] = {
-                key: value + total.get(key, 0) if isinstance(value, int) else value
-                for key, value in row.items()
-            }
-    return traces, list(totals.values())
+    counted = count()
+    rows = estimate(monitors, (record.trace for record, _ in zip(records, counted, strict=False)))
+    return next(counted), rows
 
 
 def _cautions(counts: Counter[str], threshold: Threshold, flagged: int, tied: int) -> Iterator[str]:

@@ -30,7 +30,7 @@ def planned_work(plan: StudyPlan) -> tuple[pd.DataFrame, pd.DataFrame]:
 
     A combination is taken to ask each member about every run, so a cascade's figures are upper bounds.
     """
-    monitors = plan.entrants.monitors
+    monitors = plan.monitors
     fits: Counter[str] = Counter()
     scorings: Counter[str] = Counter()
     estimates = {id(asker.caller): CallEstimate(asker) for asker in askers_of(monitors.values())}

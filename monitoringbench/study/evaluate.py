@@ -13,9 +13,8 @@ from monitoringbench.monitors.base import MonitorOptions
 from monitoringbench.monitors.registry import MonitorSpec
 from monitoringbench.report.result import Result
 from monitoringbench.study.design import DEFAULT_MONITORS, Design, Execution
-from monitoringbench.study.entrants import study_monitors
 from monitoringbench.study.inputs import Inputs, ReadOptions, Sources, read_inputs
-from monitoringbench.study.plan import StudyPlan
+from monitoringbench.study.plan import StudyPlan, study_monitors
 from monitoringbench.study.scoring import completed_study
 from monitoringbench.traces.sources import Reader, Source
 
@@ -84,11 +83,11 @@ def evaluate(
         train_on_failed=train_on_failed,
     ).with_thresholds_for(analysis)
     execution = Execution(jobs, scheduler, cache, progress)
-    entrants = study_monitors(_several(monitors), monitor_options, design.runs_probe("ablations"))
+    loaded = study_monitors(_several(monitors), monitor_options, design.runs_probe("ablations"))
     inputs = read_inputs(sources, test, population, ReadOptions(labels, skip_bad, reader))
-    plan = StudyPlan(inputs.records, inputs.test, entrants, design)
+    plan = StudyPlan(inputs.records, inputs.test, loaded, design)
     with evaluated(plan, inputs, execution, analysis) as result:
-        result.arguments = {"monitors": list(entrants.monitors), "population": population, **asdict(design)}
+        result.arguments = {"monitors": list(loaded), "population": population, **asdict(design)}
         return result
 
 

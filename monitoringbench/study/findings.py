@@ -1,4 +1,4 @@
-"""What the fits themselves show: the strongest tokens, the logit offsets, and the tokens that models used."""
+"""What the fits themselves show: the strongest tokens and the logit offsets."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 
 from monitoringbench.analysis.result import Finding
-from monitoringbench.monitors.base import Monitor
-from monitoringbench.monitors.llm.usage import usage_finding_rows
 from monitoringbench.study.measurement import FoldFits
 from monitoringbench.study.protocol.corpus import Corpus
 
@@ -69,17 +67,3 @@ def logit_offsets(corpus: Corpus, shifted: Sequence[tuple[str, FoldFits]]) -> It
         "`with_no_known_tool` is the constant that a linear monitor adds when every tool is new."
     )
     yield Finding("logit_offset", "How the shift moves the scores", text, table)
-
-
-def tokens_used(monitors: Sequence[Monitor]) -> Iterator[Finding]:
-    """What the language-model monitors cost."""
-    if rows := usage_finding_rows(monitors):
-        table = pd.DataFrame(rows)
-        calls, cached, read, written = (
-            int(table[column].sum()) for column in ("calls", "cached_calls", "input_tokens", "output_tokens")
-        )
-        text = (
-            f"{calls:,} model calls used {read:,} input and {written:,} output tokens. "
-            f"{cached:,} more answers came from the cache."
-        )
-        yield Finding("tokens_used", "Tokens used", text, table)

@@ -1,13 +1,14 @@
 """A study before it runs: every trial of every monitor, and the jobs that they need."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.monitors.base import Monitor, MonitorOptions
+from monitoringbench.monitors.registry import MonitorSpec, check_distinct_names, load_monitors
 from monitoringbench.study.design import Design
-from monitoringbench.study.entrants import StudyMonitors
 from monitoringbench.study.execution.schedule import FitSchedule
 from monitoringbench.study.findings import want_logits
 from monitoringbench.study.measurement import FoldFits
@@ -19,6 +20,19 @@ from monitoringbench.study.protocol.splits import Splitter
 from monitoringbench.traces.types import Record
 
 _EXPLAINED_SHIFTS = ("domain", "transfer")
+
+
+def study_monitors(
+    specs: Sequence[MonitorSpec], options: MonitorOptions | None, ablations: bool
+) -> dict[str, Monitor]:
+    """The monitors by name and, if asked, their ablations."""
+    if not specs:
+        raise InputError("name at least one monitor")
+    monitors = load_monitors(specs, options)
+    if ablations:
+        monitors += [ablation for monitor in monitors for ablation in monitor.ablations()]
+    check_distinct_names(monitor.name for monitor in monitors)
+    return {monitor.name: monitor for monitor in monitors}
 
 
 class StudyPlan:
@@ -34,10 +48,11 @@ class StudyPlan:
         self,
         records: Sequence[Record],
         test: Sequence[Record] | None,
-        entrants: StudyMonitors,
+        monitors: Mapping[str, Monitor],
         design: Design,
     ) -> None:
-        self.entrants, self.design = entrants, design
+        self.monitors, self.design = monitors, design
+        self.ablated = {name for name, monitor in monitors.items() if monitor.ablation_of in monitors}
         self.warnings: list[str] = []
         self.schedule = FitSchedule()
         self._fits: dict[tuple[str, Fold, int], FoldFits] = {}
@@ -54,9 +69,7 @@ class StudyPlan:
                 )
         if target is not None:
             source = replace(source, rows=self._without_test_runs(source.rows, target.rows))
-        trained = [
-            name for name, m in entrants.monitors.items() if m.trainable and name not in entrants.ablated
-        ]
+        trained = [name for name, m in monitors.items() if m.trainable and name not in self.ablated]
         self.layout = layout = lay_out(source, target, trained)
 
         trials = [trial for setting in layout.shown for trial in plain_trials(setting)]
@@ -69,7 +82,7 @@ class StudyPlan:
         self.shifted = [
             (trial.condition.name, fits)
             for trial, fits in self.shown
-            if trial.condition.kind in _EXPLAINED_SHIFTS and fits.main.monitor.name not in entrants.ablated
+            if trial.condition.kind in _EXPLAINED_SHIFTS and fits.main.monitor.name not in self.ablated
         ]
         for _, fits in self.shifted:
             want_logits(corpus, fits)
@@ -80,8 +93,8 @@ class StudyPlan:
 
     def _for_each_monitor(self, trials: list[Trial], ablated: bool) -> list[tuple[Trial, FoldFits]]:
         pairs = []
-        for name, monitor in self.entrants.monitors.items():
-            for trial in trials if ablated or name not in self.entrants.ablated else ():
+        for name, monitor in self.monitors.items():
+            for trial in trials if ablated or name not in self.ablated else ():
                 fold, seeded = trial.fold, monitor.seeded
                 for seed in self.design.training_seeds(fold.repetition, trial.repeated, seeded):
                     key = (name, fold, seed)

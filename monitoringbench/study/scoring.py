@@ -11,12 +11,11 @@ from monitoringbench.analysis.result import Finding
 from monitoringbench.core.errors import InputError
 from monitoringbench.monitors.base import MonitorOptions
 from monitoringbench.monitors.registry import MonitorSpec
-from monitoringbench.study import findings
+from monitoringbench.study import findings, usage
 from monitoringbench.study.design import Design, Execution
-from monitoringbench.study.entrants import study_monitors
 from monitoringbench.study.execution.runner import finished_jobs
 from monitoringbench.study.measurement import FoldFits, TrialScores
-from monitoringbench.study.plan import StudyPlan
+from monitoringbench.study.plan import StudyPlan, study_monitors
 from monitoringbench.study.protocol.recalibration import recalibrate
 from monitoringbench.study.score_table import score_table
 from monitoringbench.traces.types import Record
@@ -46,8 +45,8 @@ def score_study(
         test: Train on `records` and test on these.
     """
     design = design or Design()
-    entrants = study_monitors(monitors, monitor_options, design.runs_probe("ablations"))
-    return run_plan(StudyPlan(records, test, entrants, design), execution or Execution())
+    loaded = study_monitors(monitors, monitor_options, design.runs_probe("ablations"))
+    return run_plan(StudyPlan(records, test, loaded, design), execution or Execution())
 
 
 def run_plan(plan: StudyPlan, execution: Execution) -> Study:
@@ -59,12 +58,13 @@ def run_plan(plan: StudyPlan, execution: Execution) -> Study:
 @contextmanager
 def completed_study(plan: StudyPlan, execution: Execution) -> Iterator[Study]:
     """As `run_plan`. If the block fails, say while saving, a rerun repeats none of the work."""
-    with finished_jobs(plan.schedule.jobs(), plan.corpus.records, plan.entrants, execution, plan.warn):
+    usage.check_models(list(plan.monitors.values()))
+    with finished_jobs(plan.schedule.jobs(), plan.corpus.records, plan.monitors, execution, plan.warn):
         yield _collect(plan)
 
 
 def _collect(plan: StudyPlan) -> Study:
-    corpus, entrants = plan.corpus, plan.entrants
+    corpus = plan.corpus
     results = [scored for trial, fits in plan.shown for scored in fits.scored(trial)]
     _check_scored(results)
     if plan.layout.recalibrated:
@@ -72,11 +72,12 @@ def _collect(plan: StudyPlan) -> Study:
             scored
             for scored in results
             if scored.trial.condition.kind == plan.layout.recalibrated.kind
-            and scored.monitor not in entrants.ablated
+            and scored.monitor not in plan.ablated
         ]
         reference = [scored for trial, fits in plan.reference for scored in fits.scored(trial)]
         results += recalibrate(corpus, shifted, reference, plan.design, plan.warn)
-    facts = {name: monitor.facts() for name, monitor in entrants.monitors.items()}
+    plan.warnings += usage.usage_warnings(list(plan.monitors.values()))
+    facts = {name: monitor.facts() for name, monitor in plan.monitors.items()}
     return Study(score_table(corpus, results, facts), list(_findings(plan)), plan.warnings)
 
 
@@ -86,7 +87,7 @@ def _findings(plan: StudyPlan) -> Iterator[Finding]:
         first_fits.setdefault(fits.main.monitor.name, fits)
     yield from findings.strongest_tokens(list(first_fits.values()))
     yield from findings.logit_offsets(plan.corpus, plan.shifted)
-    yield from findings.tokens_used(list(plan.entrants.monitors.values()))
+    yield from usage.usage_findings(list(plan.monitors.values()))
 
 
 def _check_scored(results: Sequence[TrialScores]) -> None:

@@ -154,7 +154,7 @@ def test_failures_are_counted_and_a_monitor_that_only_fails_is_an_error():
         ({"sources": [replace(RECORDS[0], groups={"task": 3})]}, "its task must be text"),
         ({"sources": [replace(RECORDS[0], label="unknown")]}, "no run in the data is labelled"),
         ({"monitors": []}, "at least one monitor"),
-        ({"monitors": ["length", "length"]}, "two monitors are named"),
+        ({"monitors": ["length", "length"]}, "monitors are named"),
         ({"split": "tasks"}, "'tasks' is not a split"),
         ({"probes": "pad"}, "'pad' is not a probe"),
         ({"population": "p1"}, "not a population"),

@@ -15,9 +15,8 @@ from pandas.testing import assert_frame_equal
 from monitoringbench import InputError, Trace
 from monitoringbench.monitors.classic.linear import LinearMonitor
 from monitoringbench.study.design import Design, Execution
-from monitoringbench.study.entrants import study_monitors
 from monitoringbench.study.execution import fit_cache, workers
-from monitoringbench.study.plan import StudyPlan
+from monitoringbench.study.plan import StudyPlan, study_monitors
 from monitoringbench.study.scoring import completed_study, score_study
 from tests.study.planted import planted
 
@@ -103,10 +102,10 @@ def test_a_plugin_resumes_after_an_interrupt_and_is_never_stale(tmp_path, cached
 
 def test_a_plugins_work_outlives_a_failed_save_unless_it_mostly_failed(tmp_path, cached_fits):
     (tmp_path / "mine.py").write_text("def good(trace): return 1\ndef keyless(trace): raise KeyError\n")
-    entrants = study_monitors([f"{tmp_path / 'mine.py'}@{name}" for name in ("good", "keyless")], None, False)
+    monitors = study_monitors([f"{tmp_path / 'mine.py'}@{name}" for name in ("good", "keyless")], None, False)
     with (
         pytest.raises(OSError, match="full"),
-        completed_study(StudyPlan(RECORDS, None, entrants, DESIGN), Execution()),
+        completed_study(StudyPlan(RECORDS, None, monitors, DESIGN), Execution()),
     ):
         raise OSError("the disk is full")
     assert sorted(file.suffix for file in cached_fits()) == [".jsonl", ".zst"]

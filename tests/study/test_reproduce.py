@@ -117,10 +117,9 @@ def test_a_shortened_run_says_so(monkeypatch):
     study_monitors = Choices.study_monitors
 
     def cheap_stand_in(self, names):
-        monitor = study_monitors(self, ["behavior"]).monitors["behavior"]
-        monitor.name, entrants = "step-embedding", study_monitors(self, [])
-        entrants.add(monitor, None)
-        return entrants
+        monitor = study_monitors(self, ["behavior"])["behavior"]
+        monitor.name = "step-embedding"
+        return {monitor.name: monitor}
 
     monkeypatch.setattr(Choices, "study_monitors", cheap_stand_in)
     cells = [cell for cell in cells_of("step-embedding", experiments=("task",)) if not cell.minus]

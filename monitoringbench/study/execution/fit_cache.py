@@ -84,8 +84,3 @@ class FitCache:
             for record in self._records
         ]
         return None if None in hashes else content_hash((installation_hash(), hashes))
-
-
-def module_version(module: str) -> str:
-    """A hash that changes with this module of ours, as with any other."""
-    return installation_hash()

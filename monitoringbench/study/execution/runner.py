@@ -13,8 +13,8 @@ from joblib import cpu_count
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.user_modules import UNKNOWN_SOURCE
+from monitoringbench.monitors.base import Monitor
 from monitoringbench.study.design import Execution
-from monitoringbench.study.entrants import StudyMonitors
 from monitoringbench.study.execution.fit_cache import FitCache
 from monitoringbench.study.execution.identity import (
     calls_model,
@@ -37,7 +37,7 @@ _MOST_DEFAULT_WORKERS = 8
 def finished_jobs(
     jobs: Mapping[Job, Fit],
     records: Sequence[Record],
-    entrants: StudyMonitors,
+    monitors: Mapping[str, Monitor],
     execution: Execution,
     warn: Callable[[str], None],
 ) -> Iterator[None]:
@@ -45,11 +45,8 @@ def finished_jobs(
 
     A user's code may read anything, so its scores stay cached only until the block ends without error.
     """
-    monitors = entrants.monitors
     identities = {
-        name: f"{identity} {entrants.identities.get(name)}"
-        for name, monitor in monitors.items()
-        if (identity := monitor_identity(monitor))
+        name: identity for name, monitor in monitors.items() if (identity := monitor_identity(monitor))
     }
     cache = FitCache(records, identities if execution.cache else {})
     users = {name for name, monitor in monitors.items() if runs_users_code(monitor)}
