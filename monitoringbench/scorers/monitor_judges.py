@@ -23,7 +23,6 @@ from monitoringbench.core.user_file import UserFile, describe_error
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.llm.base import Ensemble, ModelMonitor
 from monitoringbench.monitors.plugins.adapter import is_control_arena_monitor, is_inspect_scorer, plugin_name
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, load_monitors
 from monitoringbench.scorers.live_trace import INCOMPLETE, messages_of, trace_of, whole_trace
@@ -87,6 +86,8 @@ class _ByMonitor:
     async def __call__(self, state: TaskState, target: Target) -> Judged:
         settings = self.settings | _model_settings(self.monitor)
         facts = self.monitor.facts()
+        if facts.version != Monitor.version:
+            settings["version"] = facts.version
         whole = whole_trace(state)
         if whole is None:
             return Judged([INCOMPLETE] * self.monitor.repeats, settings, facts)
@@ -131,12 +132,10 @@ def _fit(monitor: Monitor, train: Sequence[str]) -> frozenset[int]:
 
 
 def _model_settings(monitor: Monitor) -> dict[str, str]:
-    members = monitor.members if isinstance(monitor, Ensemble) else [monitor]
-    asking = [member for member in members if isinstance(member, ModelMonitor)]
-    if not asking:
+    if not (askers := monitor.askers()):
         return {}
-    models = ", ".join(str(member.client.model()) for member in asking)
-    return {"model": models, "prompt_sha256": asking[0].prompt_sha256}
+    models = ", ".join(str(asker.caller.model()) for asker in askers)
+    return {"model": models, "prompt_sha256": askers[0].prompt_sha256}
 
 
 def _built(name: str, definition: Any) -> Any:

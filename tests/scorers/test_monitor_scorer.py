@@ -179,6 +179,17 @@ def test_words_reach_only_the_monitors_that_ask(run, tmp_path):
     assert [len(loaded.monitors[name].sees) for name in found] == [0, 1, 2, 0, 2]
 
 
+def test_a_model_that_reads_reasoning_stands_beside_one_that_does_not(run):
+    model = FakeModel(lambda prompt: "9" if "CANARY" in prompt else "1")
+    loaded = load_records(
+        run(monitor_scorers("full-trajectory,full-trajectory+reasoning", models=model.name)).location
+    )
+    name = f"full-trajectory[{model.name}]"
+    found = {name: repeats[0].score for name, repeats in loaded.records[0].verdicts.items()}
+    assert found == {name: 1, f"{name}+reasoning": 9}
+    assert loaded.monitors[f"{name}+reasoning"].sees == ("said", "reasoning")
+
+
 def test_what_a_monitor_declares_is_in_its_log(run):
     [length] = load_monitors(["length"])
     assert load_records(run(monitor_scorers("length")).location).monitors == {"length": length.facts()}
