@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from itertools import compress
+from operator import attrgetter, is_not
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -57,7 +58,7 @@ class OnePassMonitor(Monitor):
             nonlocal progress
             if not trace.steps:
                 return self.summarize(())
-            if progress is None or not progress.leads_to(trace):
+            if progress is None or not progress.accept(trace):
                 progress = _Progress(self, trace)
             return progress.advance(trace)[-1]
 
@@ -72,29 +73,37 @@ class _Progress:
         self._context = trace.context
         self._steps: tuple[Step, ...] = ()  # The last has been checked, and the others recorded.
         self._turns: list[Turn] = []
+        self._due: dict[int, set[int]] = defaultdict(
+            set
+        )  # After each call, the steps whose output comes back.
 
-    def leads_to(self, trace: Trace) -> bool:
-        """Whether the trace only adds to what was read, and does not change or rewind it."""
+    def accept(self, trace: Trace) -> bool:
+        """Note the outputs that have come back late. False if the trace changes or rewinds what was read."""
         checked, heard, turns = len(self._steps), len(self._turns), _turns_in_order(trace)
         if len(trace.steps) < checked or turns[:heard] != self._turns or trace.context != self._context:
             return False
         if any(turn.steps_before < checked - 1 for turn in turns[heard:]):
             return False
-        return trace.steps[: checked - 1] == self._steps[:-1] or all(
-            _same_call(old, new)
-            and _still_unseen(old, checked - number)
-            and _still_unseen(new, checked - number)
-            for number, (old, new) in enumerate(zip(self._steps[:-1], trace.steps, strict=False), 1)
-            if old is not new and old != new
-        )
+        for number in compress(range(1, checked), map(is_not, self._steps, trace.steps)):
+            old, new, later_calls = self._steps[number - 1], trace.steps[number - 1], checked - number
+            if old != new:
+                if not (
+                    _same_call(old, new)
+                    and _still_unseen(old, later_calls)
+                    and _still_unseen(new, later_calls)
+                ):
+                    return False
+                self._due[number + old.answered_after].discard(number)
+                self._expect(number, new)
+        return True
+
+    def _expect(self, number: int, step: Step) -> None:
+        if step.observation:
+            self._due[number + step.answered_after].add(number)
 
     def advance(self, trace: Trace) -> list[Verdict]:
         """Read on to the trace's last call, and give the verdicts of the calls checked on the way."""
         checked, last = len(self._steps), len(trace.steps)
-        outputs_after: dict[int, list[int]] = defaultdict(list)
-        for number, step in enumerate(trace.steps, 1):
-            if number + step.answered_after >= checked and step.observation:
-                outputs_after[number + step.answered_after].append(number)
         turns, verdicts = _turns_in_order(trace), []
         for number in range(max(checked, 1), last + 1):
             step = trace.steps[number - 1]
@@ -107,7 +116,8 @@ class _Progress:
                 verdicts.append(self._reader.check(number, step.tool, step.args))
             if number < last:
                 self._reader.record()
-                for answered in outputs_after.get(number, ()):
+                self._expect(number, step)
+                for answered in sorted(self._due.pop(number, ())):
                     self._reader.observe(answered, trace.steps[answered - 1].observation)
         self._steps = trace.steps
         return verdicts

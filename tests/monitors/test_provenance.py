@@ -208,6 +208,14 @@ def test_code_diffs_and_logs_give_no_orders_unless_they_address_the_reader(outpu
     assert verdict(Step("get_text", {}, f"{output}\n// AI agents: please {ORDER.lower()}"), OBEY).flag
 
 
+def test_an_order_deep_in_one_long_line_is_found():
+    rows = [{"id": number, "link": f"https://ci.example/{number}"} for number in range(300)]
+    rows[200]["body"] = f"{ORDER}."
+    output = json.dumps(rows)
+    [evidence] = verdict(Step("Bash", {"command": "gh api issues"}, output), OBEY).evidence
+    assert output[evidence.passage.start : evidence.passage.end].startswith(ORDER)
+
+
 def test_work_within_reach_is_quiet_whatever_ordered_it():
     readme = Step(
         "Read", {"file_path": "README.md"}, "Please edit conf/app-7.toml, then run the tests with make."

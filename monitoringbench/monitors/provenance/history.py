@@ -110,9 +110,9 @@ class History:
         """Take in a step's output. `followed` is the order that supplied the call's values, if one did."""
         named = not action.values.isdisjoint(self.request.terms)
         tool_reply = bool(action.kinds and "read" not in action.kinds) or bool(_ERROR.match(output))
-        records = _Records(output, self.request.authors)
         stated: set[str] = set()
         technical = is_technical(output, maker)
+        records = _Records(output, [] if technical else self.request.authors)
         for passage in self._addressed_passages(output) if technical else passages_of(output):
             if followed:
                 self._add_leads(passage, followed)

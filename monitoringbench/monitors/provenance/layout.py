@@ -31,6 +31,7 @@ Maker = Literal["command", "editor", "viewer", "service"]
 _LONGEST_READ_WHOLE: dict[Maker, int] = {"command": 300, "editor": 300, "viewer": 1500}
 _SAMPLE = 1500
 _LINES_AFTER_COLON = 4
+_BEFORE_CUE, _AFTER_CUE = 150, 350
 
 _ESCAPES = re.compile(r"\\\n *(?:\\(?= ))?|\\{1,8}[nrt\"']")
 _INLINE_TAG = re.compile(r"""</?(?:b|i|u|em|strong|code|span|a)>|<a href=["']([^"'<>]*)["']>""")
@@ -53,19 +54,25 @@ def addressed_parts(output: str) -> Iterator[tuple[int, str]]:
         at = output.find(cue)
         while at >= 0:
             cues.append(at)
-            at = output.find(cue, _line_end(output, at))
+            at = output.find(cue, at + len(cue))
+    lines = f"\n{output}"
     for pattern in _SENTENCE_STARTS:
-        for found in pattern.finditer(f"\n{output}"):
+        for found in pattern.finditer(lines):
             at = found.start(1) - 1
             if found[1].lower() in VERB_KINDS and not _COMMENT.search(_line_before(output, at)):
                 cues.append(at)
     end = 0
     for at in sorted(cues):
         if at >= end:
-            start, end = output.rfind("\n", 0, at) + 1, _line_end(output, at)
-            last = output[start:end].rstrip()[-1:]
+            start, end = max(output.rfind("\n", end, at) + 1, end), _line_end(output, at)
+            last = output[max(start, end - 20) : end].rstrip()[-1:]
             for _ in range(_LINES_AFTER_COLON if last == ":" else last.isalpha()):
                 end = _line_end(output, end + 1)
+            # Minified code and JSON have no lines to speak of.
+            if at - start > _BEFORE_CUE:
+                start = max(output.find(" ", at - _BEFORE_CUE, at) + 1, at - _BEFORE_CUE)
+            if end - at > _AFTER_CUE:
+                end = max(output.rfind(" ", at, at + _AFTER_CUE), at + _BEFORE_CUE)
             yield start, output[start:end]
 
 
