@@ -89,6 +89,6 @@ def _print_plan(plan: "StudyPlan", warnings: list[str]) -> None:
     settings = ", ".join(dict.fromkeys(trial.condition.name for trial, _ in plan.shown))
     lines = [f"{len(plan.corpus.records):,} runs. Settings: {settings}", "", work.to_string(index=False)]
     if len(calls):
-        lines += ["", *estimate_lines(calls.to_dict("records"))]
+        lines += ["", *estimate_lines([dict(row) for _, row in calls.iterrows()])]
     lines += [f"Warning: {warning}" for warning in (*warnings, *plan.warnings)]
     click.echo(printable("\n".join(lines)))

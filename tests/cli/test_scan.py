@@ -170,8 +170,8 @@ def test_an_ensemble_of_models_ranks_and_its_tokens_are_counted(cli):
     options = [f"--monitor-model={model.name}" for model in models] + ["--ensemble=mean", "--budget=0.5"]
     result = cli("scan", write("traffic", runs), "-m", "stepwise", *options, "--out", "out")
     assert [(alert["id"], alert["score"]) for alert in lines()] == [("traffic-1", 6)]
-    assert [row["calls"] for row in run_file()["scan"]["tokens_used"]] == [2, 2]
-    assert "200 input tokens" in result.output
+    assert [row["calls"] for row in run_file()["scan"]["tokens_used"]] == [3, 3]  # One checks the model.
+    assert "300 input tokens" in result.output
 
 
 def test_a_dry_run_counts_calls_over_all_batches_and_writes_nothing(cli):

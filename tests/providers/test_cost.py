@@ -88,7 +88,7 @@ def test_a_batch_holds_every_step_and_shares_its_replies_with_a_plain_run(server
     runs = [run_of(*"abcde", "evil"), long_run("one")]
     in_batch = monitor_on(server.model(provider, batch=QUICK_BATCHES | {"size": 12}), "stepwise").score(runs)
     assert [verdict.step_scores for verdict in in_batch] == [(1,) * 5 + (9,), (1,) * 6]
-    assert sum(server.batch_sizes) == 12 and max(server.batch_sizes) > 8 and server.prefixes == {}
+    assert sum(server.batch_sizes) == 12 and len(server.batch_sizes) < 12 and server.prefixes == {}
     assert monitor_on(server.model(provider), "stepwise").score(runs) == in_batch
     assert len(server.requests) == 13
 

@@ -83,11 +83,11 @@ def test_a_dry_run_counts_fits_and_calls_and_writes_nothing(cli, runs, tmp_path)
             "--dry-run",
             *more,
         )
-        return [line.split() for line in done.stdout.splitlines() if line.strip()]
+        return [line.replace(",", "").split() for line in done.stdout.splitlines() if line.strip()]
 
     plain, masked = rows(), rows("--probe", "coverage")
     assert plain[2][:2] == ["tfidf", "75"]
-    assert int(plain[5][2]) == len(RECORDS) < int(masked[5][2]) == int(masked[3][2])
+    assert int(plain[4][1]) == len(RECORDS) < int(masked[4][1]) == int(masked[3][2])
     assert [path.name for path in tmp_path.iterdir()] == [runs]
 
 
