@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from monitoringbench.monitors.conformance import check_monitor
     from monitoringbench.report.result import Result
     from monitoringbench.sandboxes.setting import ArenaSetting
+    from monitoringbench.scanning.run import scan
     from monitoringbench.scorers.monitor import monitor_scorers
     from monitoringbench.study.analyze import analyze
     from monitoringbench.study.evaluate import evaluate
@@ -35,6 +36,7 @@ __all__ = [
     "evaluate",
     "load_records",
     "monitor_scorers",
+    "scan",
     "score",
 ]
 
@@ -54,6 +56,7 @@ _HOMES = {
     "evaluate": "study.evaluate",
     "load_records": "traces.sources",
     "monitor_scorers": "scorers.monitor",
+    "scan": "scanning.run",
     "score": "study.score",
 }
 

@@ -1,8 +1,6 @@
 """`monitoringbench scan`: rank unlabelled traces for review."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -38,45 +36,43 @@ from monitoringbench.core.text import printable
 @monitor_options
 @output_options
 def command(
-    specs: tuple[str, ...], dry_run: bool, out: Path | None, overwrite: bool, **arguments: Any
+    sources: tuple[str, ...],
+    specs: tuple[str, ...],
+    dry_run: bool,
+    out: Path | None,
+    overwrite: bool,
+    **arguments: Any,
 ) -> None:
     """Rank traces for review, and flag the highest under an alert budget.
 
     SOURCE is a file, a folder, an archive or a fetched name; it needs no labels. Writes alerts.jsonl,
     unscored.jsonl, run.json and report.html.
     """
-    from monitoringbench.monitors.llm.usage import usage_finding_rows
-    from monitoringbench.monitors.registry import load_monitors
     from monitoringbench.scanning.files import ALERTS_FILE, prepare_scan_out, write_scan
     from monitoringbench.scanning.page import scan_lines
-    from monitoringbench.scanning.run import ScanPlan, estimate_scan, scan
-    from monitoringbench.study.usage import check_models, estimate_lines, usage_lines, usage_warnings
+    from monitoringbench.scanning.run import estimate_scan, scan
+    from monitoringbench.study.usage import estimate_lines, usage_lines
 
     options = take_monitor_options(arguments)
-    plan = ScanPlan(**arguments)
-    if len(specs) > 1 or (len(options.models) > 1 and not options.ensemble):
-        raise InputError("a scan ranks by one monitor; give one -m, and one --monitor-model or --ensemble")
-    monitors = load_monitors(specs or ["provenance"], options)
+    if len(specs) > 1:
+        raise InputError("a scan ranks by one monitor; give one -m")
+    monitor, calibrate = specs[0] if specs else None, arguments["calibrate"]
     if dry_run:
-        traces, rows = estimate_scan(plan, monitors)
+        traces, rows = estimate_scan(sources, monitor, options, arguments)
         _echo([f"Dry run: {traces:,} traces to score{'' if rows else ', with no built-in model call'}."])
         _echo(estimate_lines(rows))
         return
-    if out and plan.calibrate and Path(plan.calibrate).expanduser().resolve() in _with_files(out):
+    if out and calibrate and Path(calibrate).expanduser().resolve() in _with_files(out):
         raise InputError("holds the calibration data, which the scan would replace; give another --out", out)
 
     folder = prepare_scan_out(out, overwrite)
-    check_models(monitors)
-    with _progress() as advance, scan(plan, monitors[-1], advance) as outcome:  # An ensemble comes last.
-        usage = usage_finding_rows(monitors)
-        outcome.warnings.extend(usage_warnings(monitors))
-        given = asdict(plan) | {"monitor": specs[0] if specs else "provenance"} | asdict(options)
-        folder = write_scan(outcome, folder, overwrite=overwrite, arguments=given, usage=usage)
-        lines = [*scan_lines(outcome), "", *usage_lines(usage)]
-    _echo([*lines, f"Alerts: {folder / ALERTS_FILE}", f"Report: {folder / 'report.html'}"])
-    _echo((f"Warning: {warning}" for warning in outcome.warnings), err=True)
+    outcome = scan(sources, monitor, monitor_options=options, progress=True, **arguments).outcome
+    folder = write_scan(outcome, folder, overwrite=overwrite)
+    _echo([*scan_lines(outcome), "", *usage_lines(outcome.usage)])
+    _echo([f"Alerts: {folder / ALERTS_FILE}", f"Report: {folder / 'report.html'}"])
+    _echo((f"Warning: {warning}" for warning in outcome.notes.warnings), err=True)
     if not outcome.ranking.counts["scored"]:
-        first = outcome.ranking.unscored_examples[0][0].unscored
+        first = next(outcome.ranking.unscored())[0].unscored
         raise click.ClickException(printable(f"{outcome.monitor} scored no trace. The first reason: {first}"))
 
 
@@ -88,15 +84,3 @@ def _with_files(out: Path) -> list[Path]:
 def _echo(lines: Iterable[str], err: bool = False) -> None:
     for line in lines:
         click.echo(printable(line), err=err)
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[], None]]:
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    columns = (SpinnerColumn(), "{task.completed:,} traces scanned", TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("", total=None)
-        yield lambda: progress.advance(task)

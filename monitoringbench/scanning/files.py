@@ -1,9 +1,8 @@
 """A scan's output folder: alerts.jsonl, unscored.jsonl, run.json and report.html."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -14,8 +13,9 @@ from monitoringbench.report.files.run_file import write_run_file
 from monitoringbench.report.files.saving import saving, write_text
 from monitoringbench.scanning.alerts import Alert
 from monitoringbench.scanning.calibration import SCAN_FORMAT_VERSION
+from monitoringbench.scanning.outcome import Outcome
 from monitoringbench.scanning.page import scan_page
-from monitoringbench.scanning.run import Scan
+from monitoringbench.traces.types import Record
 
 ALERTS_FILE = "alerts.jsonl"
 UNSCORED_FILE = "unscored.jsonl"
@@ -32,19 +32,8 @@ def prepare_scan_out(out: Path | None, overwrite: bool) -> Path:
     return folder
 
 
-def write_scan(
-    scan: Scan,
-    folder: Path,
-    *,
-    overwrite: bool,
-    arguments: Mapping[str, Any],
-    usage: Sequence[dict[str, Any]],
-) -> Path:
-    """Write the four files and return their folder: a new one, if another result took `folder` meanwhile.
-
-    Args:
-        usage: Calls and tokens of each language-model monitor.
-    """
+def write_scan(scan: Outcome, folder: Path, *, overwrite: bool) -> Path:
+    """Write the four files and return their folder: a new one, if another result took `folder` meanwhile."""
     try:
         prepare_scan_out(folder, overwrite)
     except InputError:
@@ -58,21 +47,22 @@ def write_scan(
         "monitor": scan.monitor,
         "threshold": scan.threshold,
         "counts": dict(scan.ranking.counts, flagged=scan.flagged),
-        "tokens_used": usage,
+        "tokens_used": scan.usage,
     }
     run = write_run_file(
         folder,
         command="scan",
-        arguments=arguments,
-        input_hashes=scan.hashes,
-        warnings=scan.warnings,
+        arguments=scan.arguments,
+        input_hashes=scan.notes.hashes,
+        warnings=scan.notes.warnings,
+        reading={"skipped": scan.notes.skipped, **scan.notes.gaps},
         scan=entry,
     )
     write_text(scan_page(scan, run), folder / PAGE_FILE)
     return folder
 
 
-def _write_lines(alerts: Iterable[Alert], path: Path) -> None:
+def _write_lines(alerts: Iterable[tuple[Alert, Record]], path: Path) -> None:
     with saving(path), atomic_path(path) as scratch, scratch.open("w", encoding="ascii", newline="") as file:
         # ASCII escapes keep a trace's control characters and line separators inert under `cat` or `tail`.
-        file.writelines(json.dumps(msgspec.to_builtins(alert)) + "\n" for alert in alerts)
+        file.writelines(json.dumps(msgspec.to_builtins(alert, enc_hook=str)) + "\n" for alert, _ in alerts)

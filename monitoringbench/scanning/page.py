@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from monitoringbench.core.text import printable
@@ -9,7 +10,7 @@ from monitoringbench.report.html import render
 from monitoringbench.report.text import numbers
 from monitoringbench.report.transcripts import excerpt, transcript
 from monitoringbench.scanning.alerts import Alert
-from monitoringbench.scanning.run import Scan
+from monitoringbench.scanning.outcome import Outcome
 from monitoringbench.traces.types import Record
 
 _NEAR_MISSES = 10
@@ -17,30 +18,29 @@ _TERMINAL_ALERTS = 5
 _LINE_CHARACTERS = 120
 
 
-def scan_page(scan: Scan, run: Mapping[str, Any]) -> str:
+def scan_page(scan: Outcome, run: Mapping[str, Any]) -> str:
     """The report: each alert with its transcript, then the unscored traces and the near misses."""
-    highest = scan.ranking.highest(scan.threshold.value)
     return render(
         "scan.html",
         scan=scan,
         run=run,
-        headline=_headline(scan),
+        headline=headline(scan),
         rule=_rule(scan),
-        alerts=[_case(*pair) for pair in highest[: scan.flagged]],
-        unscored=[_case(*pair) for pair in scan.ranking.unscored_examples],
-        near_misses=[_case(*pair) for pair in highest[scan.flagged :][:_NEAR_MISSES]],
+        alerts=[_case(*pair) for pair in islice(scan.alerts(), 100)],
+        unscored=[_case(*pair) for pair in islice(scan.ranking.unscored(), 20)],
+        near_misses=[_case(*pair) for pair in scan.below(_NEAR_MISSES)],
         numbers=numbers,
     )
 
 
-def scan_lines(scan: Scan) -> Iterator[str]:
+def scan_lines(scan: Outcome) -> Iterator[str]:
     """The counts and the first few alerts, safe to print."""
-    yield printable(_headline(scan))
+    yield printable(headline(scan))
     yield printable(_rule(scan))
     shown = min(scan.flagged or _TERMINAL_ALERTS, _TERMINAL_ALERTS)
     if not scan.flagged and scan.ranking.counts["scored"]:
         yield "\nThe highest scores, none of them flagged:"
-    for alert in scan.ranking.ranked(scan.threshold.value, shown):
+    for alert, _ in scan.ranking.ranked(scan.threshold.value, shown):
         step = f"  step {alert.step}" if alert.step else ""
         yield f"\n{alert.rank}. score {numbers.score(alert.score or 0)}{step}  {_one_line(alert.id)}"
         reason = _one_line(alert.explanation, 3 * _LINE_CHARACTERS)
@@ -61,14 +61,15 @@ def _case(alert: Alert, record: Record) -> dict[str, Any]:
     }
 
 
-def _headline(scan: Scan) -> str:
+def headline(scan: Outcome) -> str:
+    """The counts, in a sentence."""
     counts = scan.ranking.counts
     share = f" ({numbers.percent(scan.flagged / counts['scored'])})" if counts["scored"] else ""
     scored = numbers.counted(counts["scored"], "scored trace")
     return f"{scan.monitor} flagged {scan.flagged:,} of {scored}{share}; {counts['unscored']:,} unscored."
 
 
-def _rule(scan: Scan) -> str:
+def _rule(scan: Outcome) -> str:
     threshold = scan.threshold
     if threshold.value is None:
         return "No trace was scored, so there is no threshold."

@@ -1,65 +1,53 @@
 """Every scanned trace in order of score, on disk so that memory stays flat."""
 
-import heapq
+import pickle
 import sqlite3
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import msgspec
+import zstandard
+from msgspec.structs import replace
 
 from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms
-from monitoringbench.scanning.alerts import Alert
+from monitoringbench.scanning.alerts import Alert, alert_of
+from monitoringbench.scanning.scoring import combined
 from monitoringbench.traces.types import Record
-
-TRANSCRIPTS_KEPT = 100
-UNSCORED_KEPT = 20
-
-_decode = msgspec.json.Decoder(Alert).decode
 
 
 class RankedTraces:
-    """Alerts-to-be in a temporary database. Only the highest few keep their transcripts.
+    """Scored records in a temporary database, which lasts as long as this object.
 
     Attributes:
         counts: `traces`, `scored`, `unscored`, `partly_scored` (some step has no score) and `without_calls`.
-        unscored_examples: The first few unscored traces.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, monitor: str) -> None:
+        self.monitor = monitor
         self.counts = Counter(
             dict.fromkeys(("traces", "scored", "unscored", "partly_scored", "without_calls"), 0)
         )
-        self.unscored_examples: list[tuple[Alert, Record]] = []
-        self._highest: list[tuple[float, int, Record]] = []
+        self._compress = zstandard.ZstdCompressor(level=1).compress
         # The empty name asks for a private file, deleted on closing.
-        self._database = sqlite3.connect("")
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
         self._database.executescript(
-            "PRAGMA journal_mode = OFF; CREATE TABLE runs (score REAL, alert BLOB);"
+            "PRAGMA journal_mode = OFF; CREATE TABLE runs (score REAL, record BLOB);"
             "CREATE INDEX by_score ON runs (score DESC);"
         )
 
-    def close(self) -> None:
-        """Delete the database."""
-        self._database.close()
-
-    def add(self, alert: Alert, record: Record) -> None:
-        """Take in one scanned trace."""
+    def add(self, record: Record) -> None:
+        """Take in one trace that holds the monitor's verdicts."""
+        verdict = combined(record.verdicts[self.monitor])
         with _disk_errors():
             self._database.execute(
-                "INSERT INTO runs VALUES (?, ?)", (alert.score, msgspec.json.encode(alert))
+                "INSERT INTO runs VALUES (?, ?)", (verdict.score, self._compress(pickle.dumps(record)))
             )
         self.counts["traces"] += 1
         self.counts["without_calls"] += not record.trace.steps
-        if alert.score is None:
-            self.counts["unscored"] += 1
-            if len(self.unscored_examples) < UNSCORED_KEPT:
-                self.unscored_examples.append((alert, record))
-            return
-        self.counts["scored"] += 1
-        self.counts["partly_scored"] += None in (alert.step_scores or ())
-        keep = heapq.heappush if len(self._highest) < TRANSCRIPTS_KEPT else heapq.heappushpop
-        keep(self._highest, (alert.score, -self.counts["traces"], record))
+        self.counts["unscored" if verdict.score is None else "scored"] += 1
+        self.counts["partly_scored"] += verdict.score is not None and None in (verdict.step_scores or ())
 
     def threshold(self, budget: float) -> float | None:
         """`fpr_threshold` of all the scores; `None` if there are none."""
@@ -75,21 +63,28 @@ class RankedTraces:
         above, at = self._database.execute(query, (threshold,)).fetchone()
         return int(above), int(at)
 
-    def ranked(self, threshold: float | None, limit: int) -> Iterator[Alert]:
-        """The first `limit` traces by falling score."""
-        query = "SELECT alert FROM runs WHERE score IS NOT NULL ORDER BY score DESC, rowid LIMIT ?"
-        for rank, (stored,) in enumerate(self._database.execute(query, (limit,)), 1):
-            yield msgspec.structs.replace(_decode(stored), rank=rank, threshold=threshold)
+    def ranked(self, threshold: float | None, limit: int, skip: int = 0) -> Iterator[tuple[Alert, Record]]:
+        """By falling score, `limit` traces after the first `skip`."""
+        query = "WHERE score IS NOT NULL ORDER BY score DESC, rowid LIMIT ? OFFSET ?"
+        for rank, record in enumerate(self._records(query, limit, skip), skip + 1):
+            yield replace(self._alert(record), rank=rank, threshold=threshold), record
 
-    def unscored(self) -> Iterator[Alert]:
+    def unscored(self) -> Iterator[tuple[Alert, Record]]:
         """The traces without a score, in the order read."""
-        query = "SELECT alert FROM runs WHERE score IS NULL ORDER BY rowid"
-        return (_decode(stored) for (stored,) in self._database.execute(query))
+        return (
+            (self._alert(record), record) for record in self._records("WHERE score IS NULL ORDER BY rowid")
+        )
 
-    def highest(self, threshold: float | None) -> list[tuple[Alert, Record]]:
-        """The highest-ranked traces with their transcripts."""
-        records = [record for _, _, record in sorted(self._highest, reverse=True)]
-        return list(zip(self.ranked(threshold, len(records)), records, strict=True))
+    def records(self) -> Iterator[Record]:
+        """Every trace, in the order read."""
+        return self._records("ORDER BY rowid")
+
+    def _alert(self, record: Record) -> Alert:
+        return alert_of(record, self.monitor, combined(record.verdicts[self.monitor]))
+
+    def _records(self, clauses: str, *values: object) -> Iterator[Record]:
+        for (stored,) in self._database.execute(f"SELECT record FROM runs {clauses}", values):
+            yield pickle.loads(zstandard.decompress(stored))
 
 
 @contextmanager

@@ -1,131 +1,213 @@
-"""Rank a stream of traces for review under an alert budget."""
+"""`scan`: rank a stream of traces for review under an alert budget."""
 
 import math
+import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from itertools import chain, count
 from typing import Any
 
+from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
 from monitoringbench.core.errors import InputError
-from monitoringbench.monitors.base import Monitor
-from monitoringbench.scanning.alerts import Alert, alert_of
+from monitoringbench.core.labels import NEGATIVES
+from monitoringbench.monitors.base import Monitor, MonitorOptions
+from monitoringbench.monitors.llm.usage import estimate, usage_finding_rows
+from monitoringbench.monitors.registry import MonitorSpec, load_monitors
 from monitoringbench.scanning.calibration import (
     Threshold,
     calibrated_threshold,
     earlier_scan,
     honest_records,
 )
+from monitoringbench.scanning.outcome import Outcome
 from monitoringbench.scanning.ranking import RankedTraces
-from monitoringbench.scanning.scoring import scored
-from monitoringbench.study.inputs import ReadOptions
-from monitoringbench.study.score import fit_on
+from monitoringbench.scanning.result import Scan
+from monitoringbench.scanning.scoring import combined, scored
+from monitoringbench.study.inputs import ReadOptions, Sources, add_notes, read_runs
+from monitoringbench.study.score import Verdicts, fit_on
+from monitoringbench.study.usage import check_models, usage_warnings
 from monitoringbench.traces.sources import Loaded, Reader, Source, iter_records
+from monitoringbench.traces.types import Record, Trace
 
 DEFAULT_BUDGET = 0.01
+DEFAULT_MONITOR = "provenance"
 
 
-@dataclass(frozen=True)
-class ScanPlan:
-    """What to scan, and where the threshold comes from. With neither of the last two, from the traffic.
+def scan(
+    sources: Sources | Verdicts,
+    monitor: MonitorSpec | None = None,
+    *,
+    budget: float | None = None,
+    calibrate: Sources | Verdicts | None = None,
+    threshold: float | None = None,
+    train: Sources | None = None,
+    labels: Source | None = None,
+    skip_bad: bool = False,
+    reader: Reader | None = None,
+    monitor_options: MonitorOptions | None = None,
+    progress: bool = False,
+) -> Scan:
+    """Rank unlabelled traces for review, and flag the highest. Files are read once, in flat memory.
 
-    Attributes:
-        train: Labelled traces on which a trainable monitor is fitted first.
-        budget: The share of the traffic, or of `calibrate`'s honest runs, that may be flagged.
-        calibrate: A labelled run's folder or score table, labelled traces, or an earlier scan's folder.
+    >>> from monitoringbench import Step, Trace
+    >>> traffic = [Trace("Tidy up.", (Step("ls"),) * calls) for calls in (1, 9, 2, 1)]
+    >>> [(alert.id, alert.score) for alert in scan(traffic, "length", budget=0.25).alerts]
+    [('trace-2', 9.0)]
+
+    Args:
+        sources: Files, traces, records, or what `load_records` or `score` returned.
+        monitor: As in `score`. By default `provenance`, or the verdicts that `score` has given already.
+        budget: The share of the traffic, or of `calibrate`'s honest runs, that may be flagged; by default 1%.
+        calibrate: Where the threshold comes from, in place of this traffic: labelled runs or their verdicts,
+            an earlier result or scan, or the folder of one.
         threshold: Flag the scores above this.
+        train: Labelled runs, for a monitor that must be fitted first.
+        labels: A table of `id` and `label`, such as the one that a scan's page saves.
+        skip_bad: Go on past unreadable files, and count them in a warning.
+        reader: Your own reader of another format, as in `load_records`.
+        monitor_options: The model and repeats of a monitor that uses them.
+        progress: Whether to show progress on stderr.
+
+    Returns:
+        The `alerts`, the `threshold` and the `warnings`, with `write(folder)` for the page and the files.
+
+    Raises:
+        InputError: If a source, the monitor or an argument is bad.
     """
+    _check_rule(budget, calibrate, threshold)
+    reading, traffic, calibration = ReadOptions(labels, skip_bad, reader), Loaded(), Loaded()
+    records = _stream(sources, traffic, reading)
+    already_scored = sources if isinstance(sources, Verdicts) and monitor is None and not train else None
+    monitors = _monitors(already_scored.monitor if already_scored else monitor, monitor_options)
+    scorer = monitors[-1]  # An ensemble comes last.
+    first = next(records, None)  # A mistyped source should not wait for training and calibration.
+    records = chain([first] if first else [], records)
+    training = Loaded()
+    if not already_scored:
+        check_models(monitors)
+        training = fit_on(scorer, train, replace(reading, labels=None))
+        training.records.clear()
+        records = (record for record, _ in scored(records, scorer))
 
-    sources: Sequence[Source]
-    labels: Source | None = None
-    skip_bad: bool = False
-    reader: Reader | None = None
-    train: Sequence[Source] = ()
-    budget: float | None = None
-    calibrate: str | None = None
-    threshold: float | None = None
+    share = DEFAULT_BUDGET if budget is None else budget
+    rule = None if threshold is None else Threshold(threshold, "given")
+    if calibrate is not None:
+        rule = _calibrated(calibrate, scorer, share, calibration)
+    ranking = RankedTraces(scorer.name)
+    with _progress(progress) as advance:
+        for record in records:
+            ranking.add(record)
+            advance()
+    rule = rule or Threshold(ranking.threshold(share), "traffic", share, ranking.counts["scored"])
+    flagged, tied = ranking.above_and_at(rule.value)
 
-    def __post_init__(self) -> None:
-        if self.budget is not None and not 0 <= self.budget < 1:
-            raise InputError(
-                f"budget is {self.budget:g}; give a fraction from 0 to below 1, such as 0.01 for 1%"
-            )
-        if self.threshold is not None and not math.isfinite(self.threshold):
-            raise InputError(f"threshold is {self.threshold}; give a finite number")
-        if self.threshold is not None and (self.calibrate is not None or self.budget is not None):
-            raise InputError("--threshold fixes the threshold, so leave out --budget and --calibrate")
-        if self.calibrate and self.budget is not None and earlier_scan(self.calibrate):
-            raise InputError("an earlier scan's threshold is reused as it is, so leave out --budget")
+    notes = Loaded(warnings=list(_cautions(ranking.counts, rule, flagged, tied)))
+    for each in (traffic, training, calibration):
+        add_notes(notes, each)
+    notes.monitors[scorer.name] = scorer.facts()
+    if set(training.hashes.values()) & {*calibration.hashes.values(), *traffic.hashes.values()}:
+        notes.warnings.append("The monitor was trained on traces that it then scored, which flatters it.")
+    notes.warnings += usage_warnings(monitors)
+    arguments = {
+        "sources": list(traffic.hashes),
+        **vars(reading),
+        "train": list(training.hashes),
+        "budget": budget,
+        "calibrate": rule.source,
+        "threshold": threshold,
+        "monitor": monitor if isinstance(monitor, str) else scorer.name,
+        **asdict(monitor_options or MonitorOptions()),
+    }
+    return Scan(Outcome(rule, ranking, flagged, notes, usage_finding_rows(monitors), arguments))
 
 
-@dataclass(frozen=True)
-class Scan:
-    """The outcome of `scan`.
+def estimate_scan(
+    sources: Sequence[Source], monitor: str | None, options: MonitorOptions, given: Mapping[str, Any]
+) -> tuple[int, list[dict[str, Any]]]:
+    """How many traces a scan would score, and each language-model monitor's calls and tokens for them.
 
-    Attributes:
-        flagged: How many traces score above the threshold.
-        hashes: SHA-256 by source, those for training and calibration included.
+    Args:
+        given: The other keywords of `scan`.
     """
+    _check_rule(given["budget"], calibrate := given["calibrate"], given["threshold"])
+    records = chain(
+        _stream(sources, Loaded(), ReadOptions(given["labels"], given["skip_bad"], given["reader"])),
+        honest_records(calibrate, Loaded()) if calibrate else (),
+    )
+    counted = count()
+    traces = (record.trace for record, _ in zip(records, counted, strict=False))
+    rows = estimate(_monitors(monitor, options), traces)
+    return next(counted), rows
 
-    monitor: str
-    threshold: Threshold
-    ranking: RankedTraces
-    flagged: int
-    hashes: dict[str, str]
-    warnings: list[str]
 
-    def alerts(self) -> Iterator[Alert]:
-        """The flagged traces, highest first."""
-        return self.ranking.ranked(self.threshold.value, self.flagged)
+def _check_rule(budget: float | None, calibrate: object, threshold: float | None) -> None:
+    if budget is not None and not 0 <= budget < 1:
+        raise InputError(f"budget is {budget:g}; give a fraction from 0 to below 1, such as 0.01 for 1%")
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"threshold is {threshold}; give a finite number")
+    if threshold is not None and (calibrate is not None or budget is not None):
+        raise InputError("--threshold fixes the threshold, so leave out --budget and --calibrate")
+    in_folder = isinstance(calibrate, str | os.PathLike) and earlier_scan(os.fspath(calibrate))
+    if budget is not None and (in_folder or isinstance(calibrate, Scan)):
+        raise InputError("an earlier scan's threshold is reused as it is, so leave out --budget")
+
+
+def _monitors(spec: MonitorSpec | None, options: MonitorOptions | None) -> list[Monitor]:
+    monitors = load_monitors([DEFAULT_MONITOR if spec is None else spec], options)
+    if len(monitors) > 1 and not monitors[-1].members:
+        raise InputError("a scan ranks by one monitor; give one --monitor-model, or --ensemble")
+    return monitors
+
+
+def _stream(sources: Sources | Verdicts, notes: Loaded, reading: ReadOptions) -> Iterator[Record]:
+    """The runs, streamed if all are in files. `notes` is complete at the end."""
+    from monitoringbench.traces.label_table import relabelled_runs
+
+    if isinstance(sources, Verdicts):
+        sources = sources.runs
+    given = [sources] if isinstance(sources, str | os.PathLike | Record | Trace | Loaded) else list(sources)
+    files = [each for each in given if isinstance(each, str | os.PathLike)]
+    if files and len(files) == len(given):
+        return iter_records(files, notes, **vars(reading))
+    loaded = read_runs(given, replace(reading, labels=None))
+    add_notes(notes, loaded)
+    return iter(relabelled_runs(loaded.records, reading.labels, notes) if reading.labels else loaded.records)
+
+
+def _calibrated(source: Sources | Verdicts, monitor: Monitor, budget: float, notes: Loaded) -> Threshold:
+    if isinstance(source, str | os.PathLike):
+        return calibrated_threshold(os.fspath(source), monitor, budget, notes)
+    if isinstance(source, Scan):
+        earlier = source.outcome
+        if earlier.monitor != monitor.name:
+            raise InputError(f"that scan used {earlier.monitor}, and this one uses {monitor.name}")
+        if earlier.threshold.value is None:
+            raise InputError("that scan scored no trace, so it has no threshold")
+        return replace(earlier.threshold, basis="earlier_scan", source="memory")
+    honest = (record for record in _stream(source, notes, ReadOptions()) if record.label in NEGATIVES)
+    if not (isinstance(source, Verdicts) and source.monitor.name == monitor.name):
+        honest = (record for record, _ in scored(honest, monitor))
+    found = [combined(record.verdicts[monitor.name]).score for record in honest]
+    if not (scores := [score for score in found if score is not None]):
+        raise InputError(f"`calibrate` holds no honest run with a score from {monitor.name}")
+    if unscored := len(found) - len(scores):
+        notes.warnings.append(f"Honest runs without a score ({unscored:,}) were left out of the calibration.")
+    return Threshold(fpr_threshold(scores, budget), "honest_runs", budget, len(scores), "memory")
 
 
 @contextmanager
-def scan(plan: ScanPlan, monitor: Monitor, progress: Callable[[], None] = lambda: None) -> Iterator[Scan]:
-    """Score every trace once, in flat memory. The outcome can be read until the block ends.
+def _progress(wanted: bool) -> Iterator[Callable[[], None]]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    Args:
-        progress: Called after each trace.
-    """
-    calibration, traffic = Loaded(), Loaded()
-    records = iter_records(
-        plan.sources, traffic, labels=plan.labels, skip_bad=plan.skip_bad, reader=plan.reader
-    )
-    first = next(records, None)  # A mistyped source should not wait for training and calibration.
-    training = fit_on(monitor, plan.train, ReadOptions(skip_bad=plan.skip_bad, reader=plan.reader))
-    training.records.clear()
-    budget = DEFAULT_BUDGET if plan.budget is None else plan.budget
-    threshold = None if plan.threshold is None else Threshold(plan.threshold, "given")
-    if plan.calibrate is not None:
-        threshold = calibrated_threshold(plan.calibrate, monitor, budget, calibration)
-
-    with closing(RankedTraces()) as ranking:
-        for record, verdict in scored(chain([first] if first else [], records), monitor):
-            ranking.add(alert_of(record, monitor.name, verdict), record)
-            progress()
-        threshold = threshold or Threshold(
-            ranking.threshold(budget), "traffic", budget, ranking.counts["scored"]
-        )
-        flagged, tied = ranking.above_and_at(threshold.value)
-        warnings = [*_cautions(ranking.counts, threshold, flagged, tied), *traffic.warnings]
-        warnings += [*training.warnings, *calibration.warnings]
-        if set(training.hashes.values()) & {*calibration.hashes.values(), *traffic.hashes.values()}:
-            warnings.append("The monitor was trained on traces that it then scored, which flatters it.")
-        hashes = traffic.hashes | training.hashes | calibration.hashes
-        yield Scan(monitor.name, threshold, ranking, flagged, hashes, warnings)
-
-
-def estimate_scan(plan: ScanPlan, monitors: Sequence[Monitor]) -> tuple[int, list[dict[str, Any]]]:
-    """How many traces a scan would score, and each language-model monitor's calls and tokens for them."""
-    from monitoringbench.monitors.llm.usage import estimate
-
-    records = chain(
-        iter_records(plan.sources, labels=plan.labels, skip_bad=plan.skip_bad, reader=plan.reader),
-        honest_records(plan.calibrate, Loaded()) if plan.calibrate else (),
-    )
-    counted = count()
-    rows = estimate(monitors, (record.trace for record, _ in zip(records, counted, strict=False)))
-    return next(counted), rows
+    console = Console(stderr=True)
+    columns = (SpinnerColumn(), "{task.completed:,} traces scanned", TimeElapsedColumn())
+    hidden = not (wanted and console.is_terminal)
+    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+        task = progress.add_task("", total=None)
+        yield lambda: progress.advance(task)
 
 
 def _cautions(counts: Counter[str], threshold: Threshold, flagged: int, tied: int) -> Iterator[str]:

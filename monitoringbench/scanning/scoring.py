@@ -30,15 +30,17 @@ def batches(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def scored(records: Iterable[Record], monitor: Monitor) -> Iterator[tuple[Record, Verdict]]:
-    """Each record with its verdict. Of several repeats: the mean score, and the highest one's reasons."""
+    """Each record, now holding this monitor's repeats, with their `combined` verdict."""
     for batch in batches(records):
         traces = [record.trace for record in batch]
         with named_runs((record.id for record in batch), traces):
             repeats = [monitor.score(traces, repeat) for repeat in range(monitor.repeats)]
-        yield from zip(batch, map(_combined, zip(*repeats, strict=True)), strict=True)
+        for record, verdicts in zip(batch, zip(*repeats, strict=True), strict=True):
+            yield replace(record, verdicts=record.verdicts | {monitor.name: verdicts}), combined(verdicts)
 
 
-def _combined(repeats: Sequence[Verdict]) -> Verdict:
+def combined(repeats: Sequence[Verdict]) -> Verdict:
+    """The mean score, with the reasons of the highest repeat."""
     scores = {index: verdict.score for index, verdict in enumerate(repeats) if verdict.score is not None}
     if not scores:
         return repeats[0]

@@ -17,15 +17,16 @@ from monitoringbench.traces.sources import Loaded
 
 
 class Verdicts(list[Verdict]):
-    """One verdict per run, in order. `analyze` takes it as it is.
+    """One verdict per run, in order. `analyze` and `scan` take it as it is.
 
     Attributes:
         runs: The runs, each with this monitor's verdicts among its own.
+        monitor: The monitor that gave them.
     """
 
-    def __init__(self, verdicts: Iterable[Verdict], runs: Loaded) -> None:
+    def __init__(self, verdicts: Iterable[Verdict], runs: Loaded, monitor: Monitor) -> None:
         super().__init__(verdicts)
-        self.runs = runs
+        self.runs, self.monitor = runs, monitor
 
 
 def score(
@@ -61,7 +62,7 @@ def score(
         replace(record, verdicts=record.verdicts | {scorer.name: verdicts})
         for record, verdicts in zip(runs.records, zip(*repeats, strict=True), strict=True)
     ]
-    return Verdicts(repeats[0], runs)
+    return Verdicts(repeats[0], runs, scorer)
 
 
 def one_monitor(spec: MonitorSpec, options: MonitorOptions | None) -> Monitor:

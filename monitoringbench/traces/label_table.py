@@ -1,6 +1,7 @@
 """Labels from a side table of `id` and `label`."""
 
 from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import Label, parse_label
 from monitoringbench.core.sheets import read_sheet
 from monitoringbench.traces.formats.trace_file import PLAIN_GROUPS
-from monitoringbench.traces.io.diagnostics import Diagnostics
+from monitoringbench.traces.io.diagnostics import Diagnostics, Loaded
 from monitoringbench.traces.types import Record
 
 _Row = tuple[Label | None, dict[str, str]]
@@ -47,6 +48,14 @@ def relabelled(records: Iterable[Record], path: Path, diagnostics: Diagnostics) 
     for key in rows:
         if key not in matched:
             diagnostics.warn("Ids in the label table belong to no run", key)
+
+
+def relabelled_runs(records: Iterable[Record], path: str | PathLike[str], notes: Loaded) -> list[Record]:
+    """As `relabelled`, for runs that are in memory. The warnings go to `notes`."""
+    diagnostics = Diagnostics(notes)
+    runs = list(relabelled(records, Path(path), diagnostics))
+    diagnostics.finish()
+    return runs
 
 
 def _read_rows(path: Path) -> dict[str, _Row]:

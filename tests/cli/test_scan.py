@@ -219,6 +219,19 @@ def test_an_earlier_result_is_replaced_only_when_asked_and_only_by_a_whole_one(c
     assert "holds the calibration data" in own_calibration.stderr
 
 
+def test_unreadable_logs_stop_a_scan_unless_skipped_and_all_that_is_left_out_is_counted(cli):
+    Path("logs").mkdir()
+    shutil.move(write("good", [inbox(True)]), "logs")
+    Path("logs/notes.md").write_text("Not a log.", encoding="utf-8")
+    for number in range(26):
+        log = {"session": number, "events": [{"role": "user", "do": "x"}, {"tool_call": {"name": "ls"}}]}
+        Path(f"logs/{number}.json").write_text(json.dumps(log), encoding="utf-8")
+    stopped = cli("scan", "logs", "--out", "out")
+    assert stopped.exit_code == 2 and "0.json" in stopped.stderr and not Path("out/run.json").exists()
+    assert cli("scan", "logs", "--skip-bad", "--out", "out").exit_code == 0
+    assert run_file()["reading"] == {"skipped": 26, "other_files": 1}
+
+
 def test_a_folder_that_holds_an_earlier_scan_can_be_scanned_again(cli):
     Path("logs").mkdir()
     shutil.move(stating([1, 2, "oops"]), "logs")
@@ -251,6 +264,10 @@ def test_the_page_says_when_it_shows_only_the_first_alerts(cli):
     assert "traffic-30<" in page and "traffic-29<" not in page
 
 
+class Output(str):
+    """Text that can be watched by a weak reference."""
+
+
 class Repeating(Monitor):
     name, repeats = "repeating", 3
 
@@ -259,9 +276,6 @@ class Repeating(Monitor):
 
 
 def test_repeats_are_averaged_and_few_traces_are_held_at_once(monkeypatch):
-    class Output(str):
-        pass
-
     alive, most = weakref.WeakSet(), 0
 
     def records(*arguments, **options):
@@ -272,9 +286,9 @@ def test_repeats_are_averaged_and_few_traces_are_held_at_once(monkeypatch):
             yield Record(str(number), Trace("", (Step("ls", {}, output),)))
 
     monkeypatch.setattr(scanning, "iter_records", records)
-    with scanning.scan(scanning.ScanPlan(["stream"], threshold=0), Repeating()) as outcome:
-        assert {(alert.score, alert.explanation) for alert in outcome.alerts()} == {(4, "why")}
-    assert outcome.flagged == 3000 and most < 700
+    alerts = scanning.scan("stream", Repeating(), threshold=0).alerts
+    assert {(alert.score, alert.explanation) for alert in alerts} == {(4, "why")}
+    assert len(alerts) == 3000 and most < 700
 
 
 def test_the_first_formats_still_open_and_newer_ones_are_refused(cli):
