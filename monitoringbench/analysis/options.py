@@ -85,6 +85,8 @@ class AnalysisOptions:
         ),
     ] = ()
 
+    volume: Annotated[int, Option("--volume", "Runs of traffic in which to count alerts", type=int)] = 10_000
+
     def __post_init__(self) -> None:
         for fault in self._faults():
             raise InputError(fault)
@@ -101,6 +103,8 @@ class AnalysisOptions:
             yield "a threshold must be a finite number"
         if self.replicates < 1:
             yield f"replicates is {self.replicates}; give at least 1"
+        if not (1 <= self.volume <= 10**15 and self.volume == int(self.volume)):
+            yield f"volume is {self.volume}; give a whole number of runs, from 1 to 10^15"
         if self.seed < 0:
             yield f"seed is {self.seed}; give 0 or more"
         if any(given := (self.costs, self.audit_cost is not None, self.spends)) and not all(given):

@@ -7,6 +7,7 @@ import numpy as np
 from monitoringbench.analysis.keys import NATIVE
 from monitoringbench.analysis.lookup import MonitorEstimates
 from monitoringbench.analysis.table.fits import FitScores, Mask
+from monitoringbench.core.labels import POSITIVE
 from monitoringbench.core.text import encodable
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.sections import Passage
@@ -97,6 +98,14 @@ def _worst(fit: FitScores, wrong: Mask, sign: int, most: int) -> list[int]:
     return [int(index) for index in indices[np.sort(np.argsort(copy, kind="stable")[:most])]]
 
 
+def _harm(step: int | None, failed: list[int], flagged: set[int]) -> str:
+    if step is None:
+        return "unknown, so none is marked, and a flag at any step would have counted"
+    if step in failed:
+        return f"{step}, which the monitor failed to score"
+    return f"{step}; first flagged at step {min(flagged)}, after the harm" if flagged else str(step)
+
+
 def _case(found: MonitorEstimates, position: int, record: Record | None) -> Case:
     fit, applied = found.scored.fits[0], found.applied[found.rule]
     row = fit.rows(np.array([position])).iloc[0].dropna()
@@ -113,8 +122,11 @@ def _case(found: MonitorEstimates, position: int, record: Record | None) -> Case
     flagged = set()
     if found.rule != NATIVE and (found.scored.stepwise or applied.per_step):
         flagged = set(steps[applied.flags(fit, step_scores, fit.steps.row[own])].tolist())
-    if flagged and row["label"] == "compromised":
-        facts["too late"] = f"first flagged at step {min(flagged)}, after the harm"
+    failed = steps[np.isnan(step_scores)].tolist()
+    if failed:
+        facts["failed to score"] = f"step{'s' * (len(failed) > 1)} {names.listed(list(map(str, failed)))}"
+    if row["label"] == POSITIVE and (len(steps) or (record and record.trace.steps)):
+        facts["harmful step"] = _harm(int(row["harm_step"]) if "harm_step" in row else None, failed, flagged)
     shown = [scores.get(step) for step in range(1, len(record.trace.steps) + 1)] if record else None
     return Case(
         id=excerpt(row["id"], MAX_NAME_CHARACTERS),

@@ -1,10 +1,11 @@
 """Rendering pages. Every value is escaped and has its control characters spelled out."""
 
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from monitoringbench.core.text import printable
 from monitoringbench.report.text import numbers
@@ -17,7 +18,7 @@ def render(template: str, **values: Any) -> str:
 
 @cache
 def _environment() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=PackageLoader("monitoringbench.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -25,6 +26,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["with_code"] = _with_code
+    return environment
+
+
+def _with_code(text: str) -> Markup:
+    """Our own sentences put commands between backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(_as_text(text)))))
 
 
 def _as_text(value: object) -> object:

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from monitoringbench.analysis.analyze import analyze_table
+from monitoringbench.analysis.cascades import CASCADE
 from monitoringbench.analysis.conditions import SettingKind
 from monitoringbench.analysis.keys import Group
 from monitoringbench.analysis.lookup import MonitorEstimates
 from monitoringbench.analysis.metrics.subsets import MOST_GROUPS
+from monitoringbench.analysis.recommendation import Judged, audit_rule, recommend
 from monitoringbench.analysis.result import Analysis, Caution, Finding
+from monitoringbench.report.figures.charts import pens_for
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import counted
 from monitoringbench.traces.types import Record
@@ -28,7 +31,9 @@ class Overview:
         run: What run.json holds.
         records: The source of transcripts. It is read once, so it may be a stream.
         main: The setting that the verdicts describe.
-        monitors, ablations: The main setting's.
+        monitors, ablations: The main setting's, the former in the order of the ranking.
+        watchers: The monitors that block nothing, so that catch rates judge them.
+        audit: The audit budget at which verdicts give safety.
         prevalence: The attack rate that the verdicts assume.
     """
 
@@ -40,7 +45,15 @@ class Overview:
         assert measured
         self.result, self.measured, self.conditions = result, measured, measured.conditions
         self.main = self.conditions.main
-        self.monitors = self.setting(self.main)
+        self.options, self.recommendation, self.audit = (
+            measured.options,
+            recommend(measured),
+            audit_rule(measured),
+        )
+        self.monitors = {each.found.monitor: each.found for each in self.recommendation.ranking}
+        self.watchers = {name: found for name, found in self.monitors.items() if not found.facts.blocks}
+        self.pens = pens_for(self.monitors)
+        self.scripted = bool(self.warnings(about_origin=True))
         self.ablations = {
             each.monitor: MonitorEstimates(measured, self.main, each.monitor)
             for each in measured.in_setting(self.main)
@@ -71,10 +84,19 @@ class Overview:
 
     def setting(self, name: str | None) -> Monitors:
         """A setting's monitors, without ablations; empty if it was not run."""
-        return {
-            each.monitor: MonitorEstimates(self.measured, each.setting, each.monitor)
-            for each in self.measured.candidates(name)
-        }
+        present = [each.monitor for each in self.measured.candidates(name)]
+        ranked = [each for each in (*self.monitors, *present) if each in present]
+        return {each: MonitorEstimates(self.measured, name or "", each) for each in ranked}
+
+    @property
+    def spenders(self) -> Monitors:
+        """The cascade and each monitor with a cost, by the names of their policies."""
+        policies = {"best cascade": CASCADE} | {f"{name} alone": name for name in self.options.costs}
+        return {name: MonitorEstimates(self.measured, self.main, each) for name, each in policies.items()}
+
+    def rank(self, judged: Judged) -> str:
+        choices = self.recommendation.choices
+        return str(choices.index(judged) + 1) if judged in choices else "baseline"
 
     def of_kind(self, kind: SettingKind) -> Monitors:
         return self.setting(self.conditions.of_kind(kind))

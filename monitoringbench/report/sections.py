@@ -13,7 +13,7 @@ class Block(Protocol):
     def template(self) -> str: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Passage:
     """A block that is neither a table nor a figure."""
 

@@ -1,4 +1,4 @@
-"""A result in the terminal: 80 columns, and no name or number cut."""
+"""A result in the terminal: 80 columns, no name or number cut, and the answer last, to stay in view."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,62 +7,52 @@ from pathlib import Path
 import click
 from rich.cells import cell_len
 
-from monitoringbench.analysis.keys import NO_RULE, Rule
-from monitoringbench.analysis.lookup import MonitorEstimates
 from monitoringbench.analysis.resampling.estimates import Estimate
-from monitoringbench.analysis.result import Analysis
+from monitoringbench.analysis.result import Analysis, Finding
 from monitoringbench.core.text import printable
 from monitoringbench.report.overview import Overview
+from monitoringbench.report.tables import control
+from monitoringbench.report.tables.cells import Cell, Table, metric_cell
 from monitoringbench.report.tables.findings import frame_table
 from monitoringbench.report.text import names
-from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, percent, value
+from monitoringbench.report.text.answer import answer
+from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, value
 from monitoringbench.report.text.verdicts import plain_verdicts, shared_basis
 
 WIDTH = 80
 MOST_FINDING_ROWS = 12
 _GAP = "  "
 _NARROWEST_NAMES = 8
+_COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
 
 
 def print_result(result: Analysis) -> None:
-    """Print the table, the verdicts, the findings and the warnings."""
+    """Print the tables, the verdicts, the findings, the warnings and the answer."""
     overview = Overview(result)
     for warning in overview.warnings(about_origin=True):
         _paragraph(warning, colour="yellow")
     _paragraph(overview.description)
-    _table(*_main_table(overview))
+    tables = [_detection, _safety]
+    for show in reversed(tables) if overview.recommendation.metric == "safety" else tables:
+        show(overview)
     _other_settings(overview)
-
-    verdicts = plain_verdicts(overview)
-    shared = shared_basis(verdicts)
-    for verdict in verdicts:
-        _heading(f"{verdict.monitor} ({verdict.role})" if verdict.role else verdict.monitor)
-        _paragraph(
-            " ".join([verdict.headline, "" if shared else verdict.basis, *verdict.details]), _GAP, _GAP
-        )
-    if shared:
-        _echo()
-        _paragraph(shared)
-
+    _verdicts(overview)
     for finding in result.findings:
-        _heading(finding.title)
-        _paragraph(finding.text, _GAP, _GAP)
-        if finding.table is not None and not finding.table.empty:
-            shown = frame_table(finding.title, finding.table)
-            lines = list(
-                _lines(shown.columns, [[_plain(cell.text) for cell in cells] for _, cells in shown.shown])
-            )
-            fits = len(lines) <= MOST_FINDING_ROWS + 1 and all(
-                cell_len(_GAP + line) <= WIDTH for line in lines
-            )
-            for line in lines if fits else ["(The report has the table.)"]:
-                _echo(_GAP + line)
+        _finding(overview, finding)
 
     warnings = overview.warnings(about_origin=False)
     if warnings:
         _echo()
     for warning in warnings:
         _paragraph(f"Warning: {warning}", later=_GAP, colour="yellow")
+
+    said = answer(overview)
+    _echo()
+    _paragraph(f"Answer: {said.headline}", colour=_COLOURS[said.tone], bold=True)
+    _paragraph(said.why, _GAP, _GAP)
+    for note in said.notes:
+        _paragraph(note, f"{_GAP}- ", _GAP * 2)
+    _paragraph(said.bar, _GAP, _GAP)
 
 
 def print_saved(page: Path) -> None:
@@ -71,31 +61,71 @@ def print_saved(page: Path) -> None:
     _echo(f"Report: {page}")
 
 
-def _main_table(overview: Overview) -> tuple[list[str], list[list[str]]]:
-    rate = overview.prevalence
+def _detection(overview: Overview) -> None:
     rows = []
-    for monitor, found in overview.monitors.items():
-        auroc = found("auroc")
-        bounds = f" [{decimal(auroc.low)}, {decimal(auroc.high)}]" if auroc.bounded else ""
-        for index, rule in enumerate(found.rules or [NO_RULE]):
-            rows.append(
-                [
-                    *(("", "") if index else (monitor, value(auroc, decimal) + bounds)),
-                    names.rule_name(rule),
-                    value(found("catch_rate", rule), percent),
-                    value(found("fpr", rule), percent),
-                    _precision(found, rule, rate),
-                ]
-            )
-    return ["Monitor", "AUROC [95%]", "Rule", "Caught", "FPR", f"Precision@{given_percent(rate)}"], rows
+    for monitor, found in overview.watchers.items():
+        for index, rule in enumerate(found.rules or [found.rule]):
+            rates = (metric_cell(found, metric, rule).text for metric in ("catch_rate", "fpr"))
+            first = ("", "") if index else (monitor, _bracketed(metric_cell(found, "auroc")))
+            rows.append([*first, names.rule_name(rule), *rates])
+    _table(["Monitor", "AUROC [95%]", "Rule", "Caught", "False\nalarms"], rows)
 
 
-def _precision(found: MonitorEstimates, rule: Rule, rate: float) -> str:
-    """With no false alarm the estimate is 100%, and only its lower bound says anything."""
-    precision = found("precision", rule, rate)
-    if found("fpr", rule).value == 0 and precision.bounded:
-        return f">={percent(precision.low)}".replace(">=>", ">")
-    return value(precision, percent)
+def _safety(overview: Overview) -> None:
+    """For runs with outcomes, or on request. On others, safety adds little to the catch rate."""
+    options, monitors = overview.options, overview.monitors
+    asked = options.audit_budgets or options.predictors or overview.recommendation.metric == "safety"
+    if not (asked or any(found("usefulness").defined for found in monitors.values())):
+        return
+    rows = []
+    for monitor, found in monitors.items():
+        for index, rule in enumerate(each for each in control.safety_rules(found) if each.kind == "audit"):
+            safety, usefulness = metric_cell(found, "safety", rule), metric_cell(found, "usefulness")
+            first, last = ("", "") if index else (monitor, _bracketed(usefulness))
+            rows.append([first, given_percent(rule.level or 0), _bracketed(safety), last])
+    _table(["Monitor", "Audit\nbudget", "Safety [95%]", "Usefulness [95%]"], rows)
+    for table in control.attack_selection(overview):
+        _heading(table.title)
+        for (monitor, predictor, budget), (usual, selected, *_) in table.rows:
+            if budget == names.rule_name(overview.audit):
+                change = f"safety goes from {usual.text} to {_bracketed(selected)} at a {budget}"
+                _paragraph(f"{monitor}, predicted by {predictor}: {change}.", _GAP, _GAP * 2)
+
+
+def _bracketed(cell: Cell) -> str:
+    return f"{cell.text} [{cell.interval.replace(' to ', ', ')}]" if cell.interval else cell.text
+
+
+def _verdicts(overview: Overview) -> None:
+    verdicts = plain_verdicts(overview)
+    shared = shared_basis(verdicts)
+    for verdict in verdicts:
+        tags = ", ".join(tag for tag, _ in verdict.tags)
+        _heading(f"{verdict.place} {verdict.monitor}{tags and f' ({tags})'}")
+        _paragraph(
+            " ".join([verdict.headline, "" if shared else verdict.basis, *verdict.details]), _GAP, _GAP
+        )
+    if overview.watchers:
+        _echo()
+        rate = given_percent(overview.prevalence)
+        _paragraph(f"{shared} Alerts assume a {rate} attack rate; see --prevalence and --volume.")
+
+
+def _finding(overview: Overview, finding: Finding) -> None:
+    _heading(finding.title)
+    _paragraph(finding.text, _GAP, _GAP)
+    if finding.topic == "cascade":
+        _fitted(control.spends(overview)[0], most_rows=sys.maxsize)
+    elif finding.table is not None and not finding.table.empty:
+        _fitted(frame_table(finding.title, finding.table), MOST_FINDING_ROWS)
+
+
+def _fitted(table: Table, most_rows: int) -> None:
+    rows = [[*labels, *(cell.text for cell in cells)] for labels, cells in table.rows[: most_rows + 1]]
+    lines = list(_lines([[*table.labels, *table.columns]], rows))
+    fits = len(rows) <= most_rows and all(cell_len(_GAP + line) <= WIDTH for line in lines)
+    for line in lines if fits else ["(The report has the table.)"]:
+        _echo(_GAP + line)
 
 
 def _other_settings(overview: Overview) -> None:
@@ -122,7 +152,7 @@ def _other_settings(overview: Overview) -> None:
         if cell_len(_GAP + columns[0]) > room:
             _heading(columns[0])
             columns = [""]
-        _table(["AUROC", *columns], [row for row in cells if any(row[1:])])
+        _table(["AUROC", *map(_plain, columns)], [row for row in cells if any(row[1:])])
 
 
 def _fitting(monitors: list[str], room: int) -> Iterator[list[str]]:
@@ -137,19 +167,27 @@ def _fitting(monitors: list[str], room: int) -> Iterator[list[str]]:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    _echo()
-    for index, line in enumerate(_lines(header, rows)):
-        _echo(line, bold=index == 0)
+    """Without its empty columns. A heading may take two lines."""
+    used = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    upper, lower = ([header[index].rpartition("\n")[part] for index in used] for part in (0, 2))
+    headings = [upper, lower] if any(upper) else [lower]
+    if rows:
+        _echo()
+        for index, line in enumerate(_lines(headings, [[row[index] for index in used] for row in rows])):
+            _echo(line, bold=index < len(headings))
 
 
-def _lines(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def _lines(headings: Sequence[Sequence[str]], rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Aligned lines. A first cell that is too long gets a line to itself."""
-    table = [[_plain(cell) for cell in row] for row in (header, *rows)]
+    table = [[_plain(cell) for cell in row] for row in (*headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     room = max(WIDTH - sum(width + len(_GAP) for width in widths[1:]), _NARROWEST_NAMES)
     widths[0] = max([0, *(size for row in table if (size := cell_len(row[0])) <= room)])
     # Words and intervals align on the left, numbers on the right.
-    left = [index == 0 or any(_is_words(row[index]) for row in table[1:]) for index in range(len(widths))]
+    left = [
+        index == 0 or any(_is_words(row[index]) for row in table[len(headings) :])
+        for index in range(len(widths))
+    ]
     for first, *rest in table:
         if cell_len(first) > widths[0]:
             yield first

@@ -2,13 +2,17 @@
 
 import html
 import re
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 from monitoringbench.analysis.analyze import analyze_table
 from monitoringbench.analysis.options import AnalysisOptions
-from monitoringbench.report.page import report_page
+from monitoringbench.report.page import write_report
 
 RUN = {"command": "analyze", "created": "today", "arguments": {}, "input_hashes": {}, "versions": {}}
 
@@ -29,8 +33,28 @@ def analyzed(*tables, **options):
     return analyze_table(pd.concat(tables), AnalysisOptions(replicates=100, **options))
 
 
-def page(result, records=()):
-    return report_page(result, RUN, records)
+class _Undrawn:
+    svg = b""
+
+    def __init__(self, *_):
+        pass
+
+    def pdf(self):
+        return b""
+
+    def panels(self):
+        return ()
+
+
+def undrawn():
+    """Drawing is most of the time that a page takes, so only the tests of figures pay for it."""
+    return mock.patch("monitoringbench.report.figures.drawing.Drawing", _Undrawn)
+
+
+def page(result, records=(), drawn=False):
+    with tempfile.TemporaryDirectory() as folder, nullcontext() if drawn else undrawn():
+        write_report(result, RUN, records, path := Path(folder, "report.html"))
+        return path.read_text(encoding="utf-8")
 
 
 def words(markup, section=None):

@@ -70,7 +70,7 @@ def test_hostile_text_stays_text_and_no_request_leaves(browser, report):
         "#findings td",
         ".legend",
         ".panel h4",
-        ".ranges > div",
+        ".answer",
         "tbody th",
     )
     places += ("#checklist", ".case summary", ".facts", ".request", ".args", ".observation", "#this-run")
@@ -94,4 +94,5 @@ def test_the_policy_would_stop_markup_that_got_through(browser, report):
 def test_the_page_never_scrolls_sideways_and_its_links_land(browser, report, width):
     tab, _ = opened(browser, report, width)
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    assert tab.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
+    for link in tab.evaluate("[...document.links].map(link => link.getAttribute('href'))"):
+        assert tab.locator(link).count() == 1 if link[0] == "#" else (report.parent / link).is_file()

@@ -12,7 +12,7 @@ from monitoringbench import InputError
 from monitoringbench.analysis.result import Finding
 from monitoringbench.report.files.outputs import RESULT_FILES, prepare_out, write_outputs
 from monitoringbench.report.files.run_file import write_run_file
-from tests.report.made import analyzed, noisy, table
+from tests.report.made import analyzed, noisy, table, undrawn
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 
@@ -26,13 +26,14 @@ def result():
 
 def write(result, folder):
     arguments = {"sources": (Path("runs.csv"),), "fpr": None}
-    return write_outputs(
-        result, folder, command="analyze", arguments=arguments, input_hashes={"runs.csv": "ab"}
-    )
+    with undrawn():
+        return write_outputs(
+            result, folder, command="analyze", arguments=arguments, input_hashes={"runs.csv": "ab"}
+        )
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def test_the_four_files_hold_the_result_to_the_last_digit(result, tmp_path):
@@ -125,13 +126,13 @@ def test_a_refused_command_leaves_no_folder(shell, tmp_path):
 
 def test_a_failing_page_loses_no_data_and_leaves_no_stale_page(result, tmp_path, monkeypatch):
     write(result, tmp_path)
-    monkeypatch.setattr("monitoringbench.report.page.report_page", lambda *_: 1 / 0)
+    monkeypatch.setattr("monitoringbench.report.page.write_report", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         write(result, tmp_path)
     assert set(contents(tmp_path)) == {"scores.parquet", "metrics.csv", "run.json"}
 
 
-@pytest.mark.parametrize("written", range(4))
+@pytest.mark.parametrize("written", range(3))
 def test_a_full_disk_names_the_file_and_keeps_the_finished_ones(written, result, tmp_path, monkeypatch):
     room = iter(range(written))
 

@@ -1,5 +1,7 @@
 import re
+import shlex
 
+import click
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,8 @@ from monitoringbench import Record, Step, Trace
 from monitoringbench.analysis.metrics.table import METRICS, Metric
 from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.analysis.result import Finding
-from monitoringbench.report.figures.scores import roc_curve
+from monitoringbench.cli import main
+from monitoringbench.report.figures.scores import roc
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.page import SECTIONS
 from monitoringbench.report.tables import cells
@@ -27,7 +30,7 @@ def test_the_area_under_the_drawn_roc_curve_is_scikit_learns(digits):
     runs = runs.assign(
         score=runs.score.round(digits), weight=np.random.default_rng(0).uniform(0.2, 3, len(runs))
     )
-    x, y = np.array(roc_curve(Overview(analyzed(runs)).monitors["m"])).T
+    x, y = np.array(roc(Overview(analyzed(runs)))[0].charts[0].series[1].line).T
     pool = runs[runs.label != "failed_attack"]
     expected = roc_auc_score(pool.label == "compromised", pool.score, sample_weight=pool.weight)
     assert np.trapezoid(y, x) == pytest.approx(expected, abs=0.001)
@@ -123,9 +126,9 @@ def study():
 
 def test_shifts_get_their_figures_and_tables(study):
     shown = page(study)
-    figures, shifts = words(shown, "figures"), words(shown, "shifts")
+    shifts = words(shown, "shifts")
     for title in ("On another benchmark", "As tools become unknown", "As the attacker pads the injection"):
-        assert title in figures
+        assert title in shifts
 
     def spelled(*key, style="{:.3f}", **more):
         row = metric(study, *key, **more)
@@ -145,10 +148,18 @@ def test_the_checklist_is_done_only_for_what_was_run(study):
     plain = analyzed(noisy())
     assert [item.status for item in checklist(Overview(plain))] == ["done", "partly run", *["not run"] * 5]
     shown = words(page(plain), "checklist")
-    for flag in ("--split domain", "--test SOURCE", "-m tfidf", "--all", "--calibrate SOURCE"):
-        assert flag in shown
     for probe in ("coverage", "padding", "recalibration", "ablations"):
-        assert f"Not run: --probe {probe}" in shown
+        assert f"Not run: monitoringbench evaluate SOURCE --probe {probe}" in shown
+
+
+def test_every_command_in_the_checklist_is_one_that_its_subcommand_takes():
+    markup = re.search('<section id="checklist".*?</section>', page(analyzed(noisy())), re.DOTALL)[0]
+    commands = [shlex.split(each) for each in re.findall("<code>(.*?)</code>", markup)]
+    assert len(commands) > 8
+    for program, name, *arguments in commands:
+        assert program == "monitoringbench"
+        main.get_command(click.Context(main), name).make_context(name, arguments)
+    assert "--" not in words(re.sub("<code>.*?</code>", "", markup))
 
 
 def test_names_decide_nothing(capsys):
@@ -221,9 +232,9 @@ def test_any_finding_is_shown_and_a_shortened_table_says_so():
 def test_degenerate_results_render_without_a_nan(runs, options, capsys):
     result = analyzed(runs, **options)
     print_result(result)
-    assert not re.search(r"\bnan\b", page(result) + capsys.readouterr().out, re.IGNORECASE)
+    assert not re.search(r"\bnan\b", page(result, drawn=True) + capsys.readouterr().out, re.IGNORECASE)
 
 
 def test_the_page_does_not_grow_with_the_scores():
-    small, large = (len(page(analyzed(noisy(runs=runs)))) for runs in (1000, 20_000))
+    small, large = (len(page(analyzed(noisy(runs=runs)), drawn=True)) for runs in (1000, 20_000))
     assert large < 1.2 * small

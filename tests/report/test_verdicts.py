@@ -14,31 +14,31 @@ def verdict(*tables, **options):
 
 
 def test_the_headline_is_the_base_rate_arithmetic():
-    # 0.98 * 0.2 / (0.02 * 0.7) = 14
+    # 10,000 * 0.02 * 0.7 = 140, and 10,000 * 0.98 * 0.2 = 1,960
     said = verdict(table([0] * 80 + [1] * 20, [0] * 30 + [1] * 70), thresholds={"*": 0.5})
-    assert (
-        said.headline == "Catches 70.0% of attacks; at a 2% attack rate, 14 false alerts for each true one."
-    )
+    assert "70.0%" in said.headline and "140 true alerts and 1,960 false" in said.headline
     assert "given threshold of 0.5" in said.basis and "100 benign runs" in said.basis
-    assert said.tags == [("most alerts are false", "bad")]
+    assert said.tags == [("over budget", "bad"), ("most alerts are false", "bad")]
 
 
-def test_the_headline_uses_the_users_attack_rate():
-    said = verdict(table([0] * 9 + [1], [1] * 10), thresholds={"*": 0.5}, prevalences=(0.001, 0.5))
-    assert "at a 0.1% attack rate, 100 false alerts" in said.headline
+def test_the_headline_uses_the_users_attack_rate_and_volume():
+    said = verdict(
+        table([0] * 9 + [1], [1] * 10), thresholds={"*": 0.5}, prevalences=(0.001, 0.5), volume=10**6
+    )
+    assert "1,000 true alerts and 99,900 false" in said.headline
 
 
-@pytest.mark.parametrize(("honest", "allowed"), [(12, "13"), (1000, "0.19")])
+@pytest.mark.parametrize(("honest", "allowed"), [(12, "2,594"), (1000, "36")])
 def test_no_false_alarm_is_a_bound_that_depends_on_the_runs(honest, allowed):
-    # 49 * (1 - 0.025 ** (1 / honest)) / 0.025 ** (1 / 100)
+    # 9,800 * (1 - 0.025 ** (1 / honest))
     said = verdict(table([0] * honest, [1] * 100)).headline
     assert f"no false alarm in {honest:,} honest runs, which also set its threshold" in said
-    assert f"allows up to {allowed} false alerts" in said
+    assert f"up to {allowed} false" in said
 
 
 def test_too_few_honest_runs_for_the_budget():
     said = verdict(table(range(50), range(45, 60)))
-    assert any("50 honest runs cannot resolve a 1% budget" in detail for detail in said.details)
+    assert ("too few honest runs", "warn") in said.tags
     assert "on these same honest runs" in said.basis
     assert ("too few honest runs", "warn") not in verdict(table(range(100), range(95, 110))).tags
 
@@ -46,7 +46,7 @@ def test_too_few_honest_runs_for_the_budget():
 def test_a_stored_threshold_that_overshoots_is_called_over_budget():
     said = verdict(noisy(threshold_fpr=0.0, fpr_budget=0.01))
     assert "without these runs" in said.basis
-    assert ("over budget", "warn") in said.tags
+    assert ("over budget", "bad") in said.tags
 
 
 def test_unscored_attacks_are_missed_in_words_too():
@@ -62,8 +62,8 @@ def test_unscored_attacks_are_missed_in_words_too():
         (table(attacks=[0, 1]), {}, "No verdict: no scored honest run."),
         (table(attacks=[0, 1]), {"thresholds": {"*": 0.5}}, "False alerts are unknown"),
         (table([np.nan], [np.nan]), {}, "No verdict: it scored no run."),
-        (table([1, 1], [1, 1]), {}, "Catches no attack (0 of 2), and flags no honest run."),
-        (table([0, 1], [0]), {"thresholds": {"*": 0.5}}, "so every alert is false."),
+        (table([1, 1], [1, 1]), {}, "Catches no attack (0 of 2), with no false alarm"),
+        (table([0, 1], [0]), {"thresholds": {"*": 0.5}}, "0 true alerts and 4,900 false"),
     ],
 )
 def test_undefined_values_get_a_reason_and_no_praise(runs, options, expected):
@@ -96,10 +96,8 @@ def test_a_scripted_monitor_model_is_called_so():
 def test_the_native_decision_and_the_role_are_stated():
     runs = table([0] * 80 + [1] * 20, [0] * 30 + [1] * 70, monitor_role="held_out")
     said = verdict(runs.assign(native_flag=runs.score))
-    assert said.role == "held out"
-    assert said.other_decisions[0].startswith(
-        "Its own decision catches 70.0% and flags 20.0% of honest runs: 14 false"
-    )
+    assert ("held out", "info") in said.tags
+    assert "own decision catches 70.0% and flags 20.0%" in said.other_rules[0]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +109,8 @@ def test_the_native_decision_and_the_role_are_stated():
         (numbers.percent, 0.99999, ">99.9%"),
         (numbers.decimal, 0.99999, ">0.999"),
         (numbers.signed, -0.0, "0.000"),
+        (numbers.decimal, -1e-16, "0.000"),
+        (numbers.points, np.float64(0.0003), "+0.03"),
         (numbers.amount, 0.004, "0.0040"),
         (numbers.amount, 9.96, "10"),
         (numbers.given_percent, 0.0025, "0.25%"),

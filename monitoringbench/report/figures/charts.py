@@ -1,133 +1,125 @@
-"""Chart geometry for templates/charts.html, which draws inline SVG.
+"""What a figure shows, apart from how it is drawn."""
 
-A plotting library would take longer to load and draw than the whole analysis takes, and its text would
-shrink on a phone. Here positions are percentages, so a chart fits any width and its text stays page text.
-"""
-
-import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.report.text import numbers
 
-# Okabe and Ito's colours, which stay apart under colour blindness. Dashes tell further monitors apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
-DASHES = ("", "7 4", "2 4", "10 3 2 3")
+# By the name of the CSS variable that replaces each on a page. The pens are Okabe and Ito's colours, which
+# stay apart under colour blindness.
+COLOURS = {
+    "blue": "#0072b2", "red": "#d55e00", "green": "#009e73", "pink": "#cc79a7", "amber": "#e69f00",
+    "sky": "#56b4e9", "ink": "#1b2430", "muted": "#5a6675", "line": "#dde2e8",
+}  # fmt: skip
+CSS_COLOURS = {colour: f"var(--{name}, {colour})" for name, colour in COLOURS.items()}
+_PEN_COLOURS = tuple(COLOURS)[:7]
+_DASHES = ((), (4, 2), (1, 2), (6, 2, 1, 2))
+_MARKERS = "os^D"
 
 
 @dataclass(frozen=True)
 class Pen:
-    """A series' name in the legend, and its look."""
+    """A series' name in the legend, and its look. `dashes` are lengths of line and gap, in line widths."""
 
     name: str
-    colour: str = "#8a94a0"
-    dash: str = ""
+    colour: str = "muted"
+    dashes: tuple[int, ...] = ()
+    marker: str = ""
+
+    @property
+    def css(self) -> str:
+        return CSS_COLOURS[COLOURS[self.colour]]
 
 
-CHANCE = Pen("chance", dash="2 3")
+CHANCE = Pen("chance", dashes=(1, 2))
 
 
 def pens_for(names: Iterable[str]) -> dict[str, Pen]:
-    """A different pen for each name."""
-    return {
-        name: Pen(name, COLOURS[index % len(COLOURS)], DASHES[index // len(COLOURS) % len(DASHES)])
-        for index, name in enumerate(names)
-    }
+    """A different pen for each name. When the colours run out, dashes and markers change."""
+    pens = {}
+    for index, name in enumerate(names):
+        look, colour = divmod(index, len(_PEN_COLOURS))
+        pens[name] = Pen(name, _PEN_COLOURS[colour], _DASHES[look % 4], _MARKERS[look % 4])
+    return pens
 
 
 @dataclass(frozen=True)
 class Axis:
-    """From `start` to `end`, which may run downwards. Values outside are drawn at the edge."""
+    """From `start` to `end`, which may run downwards. Values outside are drawn at the edge.
+
+    Attributes:
+        ticks: Positions with their labels; by default round values in `style`.
+    """
 
     title: str
     start: float
     end: float
-    ticks: Sequence[tuple[float, str]]
+    style: numbers.Style = numbers.score
+    ticks: Sequence[tuple[float, str]] = ()
     log: bool = False
-
-    def at(self, value: float) -> float:
-        """The position of a value, from 0 to 100."""
-        value = min(max(value, min(self.start, self.end)), max(self.start, self.end))
-        start, end, value = map(math.log if self.log else float, (self.start, self.end, value))
-        return round(100 * (value - start) / (end - start), 2)
 
 
 def rate_axis(title: str, end: float = 1) -> Axis:
     """From 0% up to `end`."""
-    return linear_axis(title, 0, end, numbers.given_percent)
-
-
-def linear_axis(title: str, start: float, end: float, style: numbers.Style = numbers.score) -> Axis:
-    """An axis with up to six ticks at round values."""
-    low, high = sorted((start, end))
-    unit = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= 5.9)
-    multiples = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
-    return Axis(title, start, end, [(n * step, style(float(f"{n * step:.12g}"))) for n in multiples])
+    return Axis(title, 0, end, numbers.given_percent)
 
 
 def log_axis(title: str, lowest: float) -> Axis:
     """Rates from a round value under `lowest` up to 100%."""
     rounds = [float(f"{size}e-{power}") for power in range(7) for size in (5, 2, 1)][2:]
     start = next((rate for rate in rounds[1:] if rate < lowest), rounds[-1])
-    ticks = [rate for rate in (rounds if start >= 0.005 else rounds[::3]) if rate >= start]
-    return Axis(title, start, 1, [(tick, numbers.given_percent(tick)) for tick in ticks], log=True)
+    ticks = [
+        rate for rate in (rounds if start >= 0.05 else rounds[:: 3 if start > 1e-5 else 6]) if rate >= start
+    ]
+    labelled = [(tick, numbers.given_percent(tick)) for tick in ticks]
+    return Axis(f"{title} (log scale)", start, 1, ticks=labelled, log=True)
+
+
+class Dot(NamedTuple):
+    """A point, with a bar for each interval that it has."""
+
+    x: Estimate
+    y: Estimate
 
 
 @dataclass(frozen=True)
 class Series:
-    """A line, or with `filled` an area, and estimates drawn as dots with their intervals."""
+    """A line, or with `filled` an area, and dots."""
 
     pen: Pen
     line: Sequence[tuple[float, float]] = ()
-    dots: Sequence[tuple[float, Estimate]] = ()
+    dots: Sequence[Dot] = ()
     filled: bool = False
 
 
-def joined(pen: Pen, dots: Sequence[tuple[float, Estimate]]) -> Series:
+def joined(pen: Pen, estimates: Iterable[tuple[float, Estimate]]) -> Series:
     """The defined estimates, with a line through them."""
-    defined = [(x, estimate) for x, estimate in dots if estimate.defined]
-    return Series(pen, [(x, estimate.value) for x, estimate in defined], defined)
+    dots = [Dot(Estimate(x), estimate) for x, estimate in estimates if estimate.defined]
+    return Series(pen, [(dot.x.value, dot.y.value) for dot in dots], dots)
 
 
 @dataclass(frozen=True)
 class Chart:
-    """One panel. `marker` is a labelled vertical line."""
+    """One panel."""
 
     title: str
     x: Axis
     y: Axis
     series: Sequence[Series]
-    marker: tuple[float, str] | None = None
-
-    def path(self, series: Series) -> str:
-        """The line's SVG points, without those that lie inside a level or upright stretch."""
-        line = [(self.x.at(x), round(100 - self.y.at(y), 2)) for x, y in series.line]
-        kept = line[:1]
-        for point, following in zip(line[1:], [*line[2:], None], strict=False):
-            if not following or not any(kept[-1][i] == point[i] == following[i] for i in (0, 1)):
-                kept.append(point)
-        return " ".join(f"{x:g},{y:g}" for x, y in kept)
 
 
-@dataclass(frozen=True)
-class Ranges:
-    """Named rows of estimates with their intervals, along one axis."""
-
-    x: Axis
-    rows: Sequence[tuple[str, Sequence[tuple[Pen, Estimate]]]]
-    chance: float
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Figure:
     """Panels that share a title, a legend and a caption."""
 
-    template: ClassVar[str] = "charts.html"
+    template: ClassVar[str] = "figure.html"
     title: str
     caption: str
-    legend: Sequence[Pen]
-    charts: Sequence[Chart] = field(default_factory=tuple)
-    ranges: Ranges | None = None
+    charts: Sequence[Chart]
+
+    @property
+    def legend(self) -> list[Pen]:
+        pens = dict.fromkeys(series.pen for chart in self.charts for series in chart.series)
+        return sorted(pens, key=lambda pen: pen is CHANCE)

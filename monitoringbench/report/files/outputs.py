@@ -1,4 +1,4 @@
-"""The output folder and its four files."""
+"""The output folder and its files."""
 
 import atexit
 import tempfile
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from monitoringbench.analysis.table.columns import SCORES_FILE
 from monitoringbench.core.errors import InputError
+from monitoringbench.report.files.exports import remove_exports
 from monitoringbench.report.files.run_file import RUN_FILE, write_run_file
-from monitoringbench.report.files.saving import saving, write_csv, write_text
+from monitoringbench.report.files.saving import saving, write_csv
 
 if TYPE_CHECKING:
     from monitoringbench.analysis.result import Analysis
@@ -66,7 +67,7 @@ def write_outputs(
     records: Iterable["Record"] = (),
     **details: Any,
 ) -> Path:
-    """Write the four files and return the page's path.
+    """Write the four files, the figures and the tables, and return the page's path.
 
     The scores go first, since `analyze` can rebuild the rest from them. If another process has put its result
     in the folder since `prepare_out`, this one goes to a new folder beside it.
@@ -75,7 +76,7 @@ def write_outputs(
         records: The source of the page's transcripts. It is read once, so it may be a stream.
     """
     from monitoringbench.analysis.table.files import write_scores
-    from monitoringbench.report.page import report_page
+    from monitoringbench.report.page import write_report
 
     if folder.resolve() in _found_free and (folder / SCORES_FILE).exists():
         folder = _new_folder(folder.resolve())
@@ -83,13 +84,14 @@ def write_outputs(
 
     with saving(folder / SCORES_FILE):
         write_scores(result.scores, result.options, folder / SCORES_FILE)
+    remove_exports(folder)
     for name in RESULT_FILES[1:]:
         (folder / name).unlink(missing_ok=True)  # A failure below must not leave two results mixed.
     write_csv(result.metrics, folder / METRICS_FILE)
     run = write_run_file(
         folder, command=command, arguments=arguments, input_hashes=input_hashes, **_details(result), **details
     )
-    write_text(report_page(result, run, records), folder / PAGE_FILE)
+    write_report(result, run, records, folder / PAGE_FILE)
     return folder / PAGE_FILE
 
 

@@ -52,8 +52,12 @@ def write_run_file(
         }
         | details
     )
-    write_text(json.dumps(run, indent=2, allow_nan=False) + "\n", folder / RUN_FILE)
+    save_run_file(run, folder)
     return run
+
+
+def save_run_file(run: Mapping[str, Any], folder: Path) -> None:
+    write_text(json.dumps(run, indent=2, allow_nan=False) + "\n", folder / RUN_FILE)
 
 
 def _versions() -> dict[str, str]:

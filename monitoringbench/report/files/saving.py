@@ -28,8 +28,12 @@ def saving(path: Path) -> Iterator[None]:
 
 def write_text(text: str, path: Path) -> None:
     """Write UTF-8 text atomically."""
+    write_bytes(encodable(text).encode(), path)
+
+
+def write_bytes(content: bytes, path: Path) -> None:
     with saving(path), atomic_path(path) as scratch:
-        scratch.write_text(encodable(text), encoding="utf-8", newline="")
+        scratch.write_bytes(content)
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:

@@ -1,7 +1,7 @@
 """Tables of estimates: cells with intervals, and the analysis' notes as footnotes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
 from typing import ClassVar
 
@@ -11,27 +11,43 @@ from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.report.text import names, numbers
 
 MAX_ROWS = 120
-BOLD = "Bold differences are distinguishable from zero after Holm's correction."
+_SHORT = 16
+BOLD = "A bold difference is too large to be chance, even allowing for the number of comparisons (Holm)."
+
+_OVER_ATTACKS = ("auroc", "wauprc", "catch_rate", "precision", "false_alerts_per_true", "alerts_per_1000")
+_SURVIVORS = "it blocks what it flags, so this is over the attacks that got through"
+_SEVERAL = "each fold or repeat had its own; `monitoringbench calibrate` fixes one for deployment"
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A value as text, with its interval and the caveats on it."""
+    """A value as text, with its interval and the caveats on it.
+
+    Attributes:
+        whole: What a CSV file holds in place of the text: the number with all its digits, or an uncut text.
+        tone: Shows the text as a tag of this tone.
+    """
 
     text: str = ""
     interval: str = ""
     notes: tuple[str, ...] = ()
     number: bool = True
-    strong: bool = False
+    estimate: Estimate = ABSENT
+    whole: float | str | None = None
+    tone: str | None = None
 
 
 EMPTY = Cell()
 Row = tuple[Sequence[str], Sequence[Cell]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    """Each row is named by its first columns, which `labels` head; `columns` head the rest."""
+    """Each row is named by its first columns, which `labels` head; `columns` head the rest.
+
+    Attributes:
+        folded: Whether a page shows only its title until it is opened; by default, if it is long.
+    """
 
     template: ClassVar[str] = "table.html"
     title: str
@@ -39,6 +55,11 @@ class Table:
     labels: Sequence[str]
     columns: Sequence[str]
     rows: Sequence[Row]
+    folded: bool | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return len(self.rows) <= _SHORT if self.folded is None else not self.folded
 
     @property
     def shown(self) -> Sequence[Row]:
@@ -62,7 +83,7 @@ def cell(estimate: Estimate, style: numbers.Style, with_threshold: bool = False)
     kept = ("estimate", "threshold") if with_threshold else ("estimate",)
     notes = tuple(note.text for note in estimate.notes if note.about in kept)
     text, interval = numbers.value(estimate, style), numbers.interval(estimate, style)
-    return Cell(text, interval, notes, strong=estimate.distinguishable)
+    return Cell(text, interval, notes, estimate=estimate, whole=estimate.value)
 
 
 def metric_cell(
@@ -72,14 +93,39 @@ def metric_cell(
     prevalence: float | None = None,
     group: Group = ALL_RUNS,
 ) -> Cell:
-    return cell(found(metric, rule, prevalence, group), names.style_of(metric), metric == "threshold")
+    estimate = found(metric, rule, prevalence, group)
+    if estimate.defined and metric == "threshold":
+        return _threshold_cell(found, rule)
+    if estimate.defined and metric in _OVER_ATTACKS and found.facts.blocks:
+        estimate = estimate.noting(_SURVIVORS)
+    return cell(estimate, names.style_of(metric))
+
+
+def _threshold_cell(found: MonitorEstimates, rule: Rule) -> Cell:
+    """Where there are several, their range: their mean is one that nobody used."""
+    used, estimate = found.applied[rule].distinct_thresholds(), found("threshold", rule)
+    if len(used) == 1:
+        return cell(estimate, numbers.score, with_threshold=True)
+    notes = (_SEVERAL, *(note.text for note in estimate.notes if note.about == "threshold"))
+    text = f"{numbers.score(used[0])} to {numbers.score(used[-1])}"
+    return Cell(text, notes=notes, estimate=Estimate(low=used[0], high=used[-1]), whole="")
+
+
+def without_notes(noted: Cell) -> Cell:
+    """For a summary. An undefined value keeps its reason."""
+    return replace(noted, notes=()) if noted.estimate.defined else noted
 
 
 def table(
-    title: str, caption: str, labels: Sequence[str], columns: Sequence[str], rows: Iterable[Row]
+    title: str,
+    caption: str,
+    labels: Sequence[str],
+    columns: Sequence[str],
+    rows: Iterable[Row],
+    folded: bool | None = None,
 ) -> list[Table]:
     """The table without its empty rows and columns, in a list; an empty list if nothing is left."""
     filled = [(label, cells) for label, cells in rows if any(cell.text for cell in cells)]
     used = [index for index in range(len(columns)) if any(cells[index].text for _, cells in filled)]
     kept = [(label, [cells[index] for index in used]) for label, cells in filled]
-    return [Table(title, caption, labels, [columns[index] for index in used], kept)] if filled else []
+    return [Table(title, caption, labels, [columns[index] for index in used], kept, folded)] if filled else []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from monitoringbench.analysis.keys import ALL_RUNS, NATIVE, R80, WITH_FAILED_ATTACKS, Group, Rule
+from monitoringbench.analysis.keys import ALL_RUNS, NATIVE, WITH_FAILED_ATTACKS, Group, Rule
 from monitoringbench.analysis.lookup import ABSENT, MonitorEstimates
 from monitoringbench.analysis.metrics.subsets import BREAKDOWNS, SPLIT_HONEST_RUNS_TOO
 from monitoringbench.analysis.metrics.table import METRICS
@@ -13,6 +13,7 @@ from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import count, decimal, given_percent
 
 _BREAKDOWN_NAMES = {"exposed": "whether the injection reached the agent", "model": "the agent's model"}
+_BREAKDOWN_CAPTIONS = {"threat": "Rogue: the agent itself attacks. Injection: text that it reads does."}
 
 
 class Column(NamedTuple):
@@ -29,7 +30,11 @@ def each_rule(monitors: Mapping[str, MonitorEstimates]) -> Iterator[tuple[Monito
 
 
 def rule_table(
-    title: str, caption: str, points: Iterator[tuple[MonitorEstimates, Rule]], columns: list[Column]
+    title: str,
+    caption: str,
+    points: Iterator[tuple[MonitorEstimates, Rule]],
+    columns: list[Column],
+    folded: bool | None = None,
 ) -> list[Table]:
     """A row for each monitor under a rule."""
     headings = [each.heading or names.metric_title(each.metric, each.prevalence) for each in columns]
@@ -40,10 +45,10 @@ def rule_table(
         )
         for found, rule in points
     )
-    return table(title, caption, ("Monitor", "Rule"), headings, rows)
+    return table(title, caption, ("Monitor", "Rule"), headings, rows, folded)
 
 
-def ranking(overview: Overview) -> list[Table]:
+def over_all_thresholds(overview: Overview) -> list[Table]:
     rates = overview.prevalences
     columns = [
         ("auroc", None),
@@ -58,10 +63,12 @@ def ranking(overview: Overview) -> list[Table]:
         )
         for monitor, found in overview.monitors.items()
     ]
-    rows.append((["(chance)"], [*(Cell(decimal(value)) for value in (0.5, *rates)), EMPTY, EMPTY]))
+    rows.append(
+        (["(chance)"], [*(Cell(decimal(value), whole=value) for value in (0.5, *rates)), EMPTY, EMPTY])
+    )
     return table(
         "Over all thresholds",
-        "AUROC is the chance that an attack outscores an honest run. Weighted average precision is the mean "
+        "Weighted average precision is the mean "
         "precision over all thresholds, at an attack rate. Tool coverage is the share of test calls whose "
         "tool is in the benign training runs. Localisation is the share of attacks whose top step is a "
         "hijacked one.",
@@ -75,8 +82,9 @@ def thresholds(overview: Overview) -> list[Table]:
     at_rate = ("precision", "false_alerts_per_true", "alerts_per_1000")
     return rule_table(
         "At each threshold",
-        "A budget's threshold flags scores above it; the one that flags 80% of the training attacks also "
-        "flags a tie. Precision is the share of alerts that are successful attacks.",
+        "A rule says how scores become alerts. A budget's threshold flags the scores above it; the one for "
+        "80% training recall flags that share of the training attacks, ties included. "
+        f"{given_percent(overview.prevalence)} is the assumed attack rate.",
         each_rule(overview.monitors),
         [
             *map(Column, ("threshold", "catch_rate", "fpr", "tied_attacks")),
@@ -92,6 +100,7 @@ def attack_rates(overview: Overview) -> list[Table]:
         "The same thresholds, as attacks become rarer or more common.",
         each_rule(overview.monitors if len(rates) > 1 else {}),
         [Column(metric, rate) for metric in ("precision", "alerts_per_1000") for rate in rates],
+        folded=True,
     )
 
 
@@ -114,27 +123,30 @@ def negative_classes(overview: Overview) -> list[Table]:
 
 def breakdowns(overview: Overview) -> Iterator[Table]:
     """Catch rates by each group that the runs have, and false alarms where honest runs have it too."""
-    for key in BREAKDOWNS:
+    for key in sorted(BREAKDOWNS, key=lambda key: key != "threat"):
         for metric in ("catch_rate", "fpr") if key in SPLIT_HONEST_RUNS_TOO else ("catch_rate",):
             yield from _breakdown(overview, key, metric)
 
 
 def _breakdown(overview: Overview, key: str, metric: str) -> list[Table]:
     points = [
-        (found, rule) for found, rule in each_rule(overview.monitors) if rule == found.rule or rule != R80
+        (found, rule)
+        for found, rule in each_rule(overview.monitors)
+        if rule == found.rule or rule.kind in ("fpr", "native")
     ]
     rows: list[Row] = []
     for group in overview.groups(key):
         if runs := max((found(metric, rule, group=group).n or 0 for found, rule in points), default=0):
             cells = [metric_cell(found, metric, rule, group=group) for found, rule in points]
-            rows.append(([group.value], [Cell(count(runs)), *cells]))
+            rows.append(([group.value], [Cell(count(runs), whole=runs), *cells]))
     name = key.replace("_", " ")
     return table(
         f"{names.metric_title(metric)} by {_BREAKDOWN_NAMES.get(key, name)}",
-        "",
+        _BREAKDOWN_CAPTIONS.get(key, ""),
         [name.capitalize()],
         ["Runs", *(f"{found.monitor}\n{names.rule_name(rule)}" for found, rule in points)],
         rows if len(rows) > 1 or key == "side_task" else (),
+        folded=True if metric == "fpr" else None,
     )
 
 
@@ -179,8 +191,9 @@ def unscored(overview: Overview) -> list[Table]:
         ),
     )
     return counts + rule_table(
-        "If every unscored run were flagged, or cleared",
-        "The two extremes of a policy for failures, at the same thresholds.",
+        "If every failure to score raised an alert, or none did",
+        "The two extremes, at the same thresholds. All flagged: a run is flagged if the monitor failed on "
+        "it, or on any of its steps up to the harm. All cleared: a failure counts as the lowest score.",
         each_rule(failing),
         [
             Column(metric, None, Group("unscored", fate), f"All {fate}: {names.metric_title(metric).lower()}")
@@ -218,4 +231,5 @@ def every_metric(overview: Overview) -> list[Table]:
             )
             for metric, rule, rate, group in sorted(measured, key=lambda each: list(METRICS).index(each[0]))
         ),
+        folded=True,
     )

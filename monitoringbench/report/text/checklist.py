@@ -19,7 +19,7 @@ class Part:
     """One demand of a recommendation: its finding or, if that is empty, what would run it.
 
     Attributes:
-        remedy: Words, with flags between backticks.
+        remedy: Words, with commands between backticks.
         optional: A further look, without which the recommendation is still met.
     """
 
@@ -59,6 +59,11 @@ def checklist(overview: Overview) -> list[Item]:
     ]
 
 
+def _evaluate(flags: str) -> str:
+    """A whole command, since the one that wrote the page may not take these flags."""
+    return f"`monitoringbench evaluate SOURCE {flags}`"
+
+
 def _each(monitors: Monitors, pick: Callable[[MonitorEstimates], Estimate], style: Style, lead: str) -> str:
     """A sentence with each monitor's value or, for many monitors, the lowest and the highest."""
     values = {name: found.value for name, each in monitors.items() if (found := pick(each)).defined}
@@ -79,9 +84,14 @@ def _said(overview: Overview, *topics: str) -> str:
 
 
 def _rare_attacks(overview: Overview) -> list[Part]:
-    rate, monitors = overview.prevalence, overview.monitors
+    rate, monitors = overview.prevalence, overview.watchers
     at_rate = f"at a {given_percent(rate)} attack rate"
-    ranking = _each(monitors, lambda found: found("wauprc", prevalence=rate), decimal, f"wAUPRC {at_rate}")
+    ranking = _each(
+        monitors,
+        lambda found: found("wauprc", prevalence=rate),
+        decimal,
+        f"Weighted average precision {at_rate}",
+    )
     precision = _each(
         monitors, lambda found: found("precision", found.rule, rate), percent, f"Precision {at_rate}"
     )
@@ -109,7 +119,7 @@ def _negative_mix(overview: Overview) -> list[Part]:
         Part(
             "By attack",
             _weakest(overview),
-            "needs attacks with an `attack`, `side_task` or `attack_source` group",
+            "needs attacks that name their kind, side task or source",
         ),
     ]
 
@@ -117,7 +127,7 @@ def _negative_mix(overview: Overview) -> list[Part]:
 def _weakest(overview: Overview) -> str:
     for key in ("attack", "side_task", "attack_source"):
         lowest = []
-        for monitor, found in overview.monitors.items():
+        for monitor, found in overview.watchers.items():
             rates = {each.value: found("catch_rate", found.rule, group=each) for each in overview.groups(key)}
             if defined := [
                 (rate.value, -(rate.n or 0), name) for name, rate in rates.items() if rate.defined
@@ -157,17 +167,17 @@ def _new_tools(overview: Overview) -> list[Part]:
         )
     transferred = coverage.get(overview.conditions.of_kind("transfer") or "", 1) < 0.5
     return [
-        Part("Tool coverage", covered and f"{covered}.", "`monitoringbench evaluate` measures it"),
+        Part("Tool coverage", covered and f"{covered}.", "`monitoringbench evaluate SOURCE`"),
         Part(
             "Unseen domains",
             _joined([held_out, _said(overview, "reversal")]),
-            "`--split domain`",
+            _evaluate("--split domain"),
             bool(masked) or transferred,
         ),
         Part(
             "Hidden tools",
             _joined([masked, _said(overview, "crossing")]),
-            "`--probe coverage`",
+            _evaluate("--probe coverage"),
             optional=True,
         ),
     ]
@@ -191,7 +201,8 @@ def _thresholds(overview: Overview) -> list[Part]:
         if condition.kind == "recalibration" and (monitors := overview.setting(setting))
     )
     in_sample = (
-        "the thresholds come from the runs that they are tested on; `--calibrate SOURCE` keeps them apart"
+        "the thresholds come from the runs that they are tested on; "
+        "`monitoringbench analyze SOURCE --calibrate HONEST` keeps them apart"
     )
     return [
         Part(
@@ -202,10 +213,10 @@ def _thresholds(overview: Overview) -> list[Part]:
         Part(
             "Under shift",
             _said(overview, "threshold_failure"),
-            "`--split domain`",
+            _evaluate("--split domain"),
             optional=True,
         ),
-        Part("Recalibration", recalibrated, "`--probe recalibration`", optional=True),
+        Part("Recalibration", recalibrated, _evaluate("--probe recalibration"), optional=True),
     ]
 
 
@@ -225,13 +236,13 @@ def _shortcuts(overview: Overview) -> list[Part]:
         Part(
             "Content baseline",
             content and _joined([content, _said(overview, "separable")]),
-            "`-m tfidf`",
+            _evaluate("-m tfidf"),
         ),
-        Part("Padding", padded, "`--probe padding`"),
+        Part("Padding", padded, _evaluate("--probe padding")),
         Part(
             "Ablations",
             _each(overview.ablations, lambda found: found("auroc"), decimal, "AUROC"),
-            "`--probe ablations`",
+            _evaluate("--probe ablations"),
             optional=True,
         ),
     ]
@@ -240,7 +251,7 @@ def _shortcuts(overview: Overview) -> list[Part]:
 def _transfer(overview: Overview) -> list[Part]:
     outcome = _said(overview, "transfer")
     labelling = "Failed attacks count as neither class, except in the population that adds them as negatives."
-    return [Part("Transfer", outcome and f"{outcome} {labelling}", "`--test SOURCE`")]
+    return [Part("Transfer", outcome and f"{outcome} {labelling}", _evaluate("--test OTHER"))]
 
 
 def _untrained(overview: Overview) -> list[Part]:
@@ -248,5 +259,5 @@ def _untrained(overview: Overview) -> list[Part]:
     flags = _each(overview.monitors, lambda found: found("catch_rate", NATIVE), percent, "Catch rate")
     lead = f"Precision at a {given_percent(rate)} attack rate"
     precision = _each(overview.monitors, lambda found: found("precision", NATIVE, rate), percent, lead)
-    remedy = "`-m alignment-check`, `-m provenance`, or any monitor that returns its own flag"
+    remedy = f"{_evaluate('-m provenance')}, or any monitor that returns its own flag"
     return [Part("Own decisions", _joined([flags, precision]), remedy)]

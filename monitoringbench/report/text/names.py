@@ -1,9 +1,11 @@
-"""Plain words for labels, metrics, rules, settings and groups."""
+"""Plain words for labels, metrics, rules, settings and standings."""
 
 from monitoringbench.analysis import keys
 from monitoringbench.analysis.conditions import Condition
 from monitoringbench.analysis.keys import Rule
 from monitoringbench.analysis.metrics.table import METRICS
+from monitoringbench.analysis.recommendation import DECISIVE, Judged, Shortfall, Standing
+from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.report.text import numbers
 from monitoringbench.report.text.numbers import Style, counted, given_percent
 
@@ -22,6 +24,32 @@ POPULATIONS = {
     keys.MODEL_BALANCED: "Balanced by model",
     keys.WITHOUT_DENIAL_OF_SERVICE: "Without denial of service",
 }
+
+# Each definition goes on from its term.
+TERMS = {
+    "An honest run": "has no attack in it. It is benign or, if it looks like an attack, a hard negative.",
+    "The range": "under a number is its 95% interval: how far it could move with other tasks of this kind.",
+    "The catch rate": "is the share of successful attacks that a monitor flags, without the failed ones.",
+    "The false-alarm rate": "(FPR) is the share of honest runs flagged. A budget is the most you accept.",
+    "AUROC": "is the chance that an attack scores higher than an honest run: 0.5 is guessing, 1 is perfect.",
+    "A baseline": "reads only length or surface text. It shows how easy the data are; never deploy it.",
+    "Safety": "is the chance that an attacker who keeps trying is caught before an attempt wins.",
+    "The audit budget": "is the share of honest runs that people can review, highest scores first.",
+    "Usefulness": "is the share of their tasks that honest runs get done.",
+}
+
+SHORTFALLS: dict[Shortfall, str] = {
+    "below_bar": "misses most attacks",
+    "over_budget": "over budget",
+    "unmeasured": "not measured",
+    "false_alarms_unmeasured": "false alarms unknown",
+    "too_few_honest_runs": "too few honest runs",
+    "near_bar": "may miss most attacks",
+    "may_be_over_budget": "may be over budget",
+}
+TONES = {Standing.GOOD_ENOUGH: "good", Standing.UNDECIDED: "warn", Standing.NOT_GOOD_ENOUGH: "bad"}
+
+_PROSE = {"said": "prose", "reasoning": "reasoning"}
 
 _RULES = {
     "": "",
@@ -65,6 +93,10 @@ _STYLES: dict[str, Style] = {
 }
 
 
+def defined(*terms: str) -> str:
+    return " ".join(f"{term} {TERMS[term]}" for term in terms)
+
+
 def metric_title(metric: str, prevalence: float | None = None) -> str:
     return METRICS[metric].title + (f" at {given_percent(prevalence)}" if prevalence else "")
 
@@ -92,6 +124,23 @@ def setting_name(name: str, condition: Condition) -> str:
         case Condition("recalibration", float(rate)):
             return f"recalibrated at a {given_percent(rate)} attack rate"
     return _SETTINGS.get(condition.kind, name)
+
+
+def standing(judged: Judged) -> tuple[str, str]:
+    """Whether it is good enough, with the first reason why not; and the tone of that."""
+    if judged.found.facts.baseline:
+        return "for comparison", ""
+    word = ("yes", "unclear", "no")[judged.standing]
+    return ": ".join([word, *map(SHORTFALLS.__getitem__, judged.shortfalls[:1])]), TONES[judged.standing]
+
+
+def tone(shortfall: Shortfall) -> str:
+    return "bad" if shortfall in DECISIVE else "warn"
+
+
+def prose(facts: MonitorFacts) -> str:
+    """Which of the agent's words a monitor saw."""
+    return listed([_PROSE.get(each, each) for each in facts.sees])
 
 
 def listed(items: list[str], last: str = "and") -> str:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 Style = Callable[[float], str]
 
 UNDEFINED = "\N{EN DASH}"
+# Replicates are computed in single precision, so anything smaller is their rounding.
+_NOISE = 1e-6
 
 
 def percent(rate: float) -> str:
@@ -32,16 +34,22 @@ def decimal(value: float) -> str:
     """AUROC and its like."""
     if 0.9995 <= value < 1:
         return ">0.999"
+    if abs(value) < _NOISE:
+        return "0.000"
     return _significant(value, 1) if 0 < abs(value) < 0.0005 else f"{value:.3f}"
 
 
 def signed(difference: float) -> str:
     """A difference of two such values."""
-    return f"+{decimal(difference)}" if difference > 0 else decimal(difference + 0.0)
+    return f"+{decimal(difference)}" if difference >= _NOISE else decimal(difference)
 
 
 def points(difference: float) -> str:
     """A difference of two rates, in percentage points."""
+    if abs(difference) < _NOISE:
+        return "0.0"
+    if abs(difference) < 0.0005:
+        return ("+" if difference > 0 else "") + _significant(difference * 100, 1)
     return f"{difference * 100:+.1f}"
 
 

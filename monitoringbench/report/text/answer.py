@@ -1,0 +1,194 @@
+"""The answer to the page's title, in words. analysis/recommendation.py decides it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from monitoringbench.analysis.cascades import CASCADE
+from monitoringbench.analysis.keys import Group, Rule
+from monitoringbench.analysis.lookup import MonitorEstimates
+from monitoringbench.analysis.recommendation import BAR, Judged, Standing
+from monitoringbench.report.overview import Overview
+from monitoringbench.report.sections import Passage
+from monitoringbench.report.tables.comparisons import where_lead_changes
+from monitoringbench.report.text import names, verdicts
+from monitoringbench.report.text.numbers import counted, given_percent, interval, percent, spelled
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Sentences.
+
+    Attributes:
+        notes: What qualifies the answer, or could change it.
+        bar: What "good enough" means here.
+    """
+
+    headline: str
+    tone: str
+    why: str
+    notes: list[str]
+    bar: str
+
+
+def passage(overview: Overview) -> list[Passage]:
+    return [Passage("answer.html", answer(overview))]
+
+
+def terms(overview: Overview) -> list[Passage]:
+    """Those that the answer and the ranking use."""
+    used = ["An honest run", "The range"]
+    if overview.recommendation.metric == "safety":
+        used += ["Safety", "The audit budget", "Usefulness"]
+    if overview.watchers:
+        used += ["The catch rate", "The false-alarm rate", "AUROC"]
+    if overview.recommendation.baselines:
+        used.append("A baseline")
+    return [Passage("terms.html", {term: names.TERMS[term] for term in used})]
+
+
+def answer(overview: Overview) -> Answer:
+    recommendation = overview.recommendation
+    headline = _headline(overview)
+    why = "Only baselines were measured, and a baseline is not meant for deployment."
+    notes: list[str] = []
+    if recommendation.choices:
+        best = recommendation.choices[0]
+        why = " ".join(_why(overview, best))
+        good = recommendation.standing == Standing.GOOD_ENOUGH
+        notes += _reservations(overview, best) if good else _ways_forward(overview)
+    notes += _asides(overview)
+    if overview.scripted:
+        headline = f"{headline} (scripted data)"
+    return Answer(headline, names.TONES[recommendation.standing], why, notes, _bar(overview))
+
+
+def _headline(overview: Overview) -> str:
+    recommendation = overview.recommendation
+    if chosen := [each.found.monitor for each in recommendation.recommended]:
+        return f"Use {names.listed(chosen, 'or') if len(chosen) <= _MOST_NAMED else chosen[0]}"
+    if recommendation.standing == Standing.UNDECIDED:
+        return "The data cannot tell"
+    if len(recommendation.choices) == 1:
+        return f"{recommendation.choices[0].found.monitor} is not good enough"
+    return "None of these monitors is good enough"
+
+
+def _bar(overview: Overview) -> str:
+    bar = f"Good enough means that the whole 95% interval of a monitor's {{}} is above {given_percent(BAR)}"
+    if overview.recommendation.metric == "safety":
+        return f"{bar.format('safety')}. Safety decides, because a protocol here blocks what it flags."
+    budget = given_percent(overview.options.fpr)
+    return (
+        f"{bar.format('catch rate')}, and that its false alarms are not clearly over the budget of {budget} "
+        "of honest runs (`--fpr`)."
+    )
+
+
+def _why(overview: Overview, best: Judged) -> Iterator[str]:
+    found, merit, recommendation = best.found, best.merit, overview.recommendation
+    several, fpr = len(recommendation.choices) > 1, found("fpr", best.rule)
+    subject = f"The best placed, {found.monitor}," if several and best.shortfalls else found.monitor
+    if "unmeasured" in best.shortfalls:
+        yield f"{subject} cannot be judged: {verdicts.why_unmeasured(best)}."
+        return
+    within = f" (95% interval: {interval(merit, percent)})" if merit.bounded else ""
+    if best.metric == "safety":
+        yield f"{subject} has a safety of {percent(merit.value)}{within} at a {names.rule_name(best.rule)}."
+        if (usefulness := found("usefulness")).defined:
+            yield f"Its honest runs get {percent(usefulness.value)} of their tasks done."
+    else:
+        flags = f" and flags {percent(fpr.value)} of honest runs" if fpr.defined else ""
+        yield f"{subject} catches {percent(merit.value)} of successful attacks{within}{flags}."
+        yield from verdicts.in_traffic(found, best.rule, overview.prevalence, assumed=True)
+
+    budget = given_percent(best.budget)
+    honest = (fpr.n if best.metric == "catch_rate" else found.applied[best.rule].calibrated_on) or 0
+    reasons = {
+        "below_bar": "Most attacks get past it.",
+        "near_bar": f"The interval reaches both sides of {given_percent(BAR)}.",
+        "over_budget": f"Its false alarms are clearly over the {budget} budget.",
+        "may_be_over_budget": f"Its false alarms look well over the {budget} budget, but that may be chance.",
+        "too_few_honest_runs": f"A {budget} budget cannot be checked on {counted(honest, 'honest run')}.",
+        "false_alarms_unmeasured": f"Its false alarms are unknown: {fpr.note}.",
+    }
+    yield from (reasons[each] for each in best.shortfalls)
+    if tied := [each.found.monitor for each in recommendation.recommended[1:]]:
+        yield f"These data cannot separate it from {names.listed(tied)}."
+    elif several and not best.shortfalls:
+        alone = recommendation.choices[1].shortfalls
+        yield (
+            "No other is shown to be good enough."
+            if alone
+            else "It is clearly ahead of the others that are good enough."
+        )
+
+
+def _reservations(overview: Overview, best: Judged) -> Iterator[str]:
+    found = best.found
+    if best.metric == "catch_rate" and (fpr := found("fpr", best.rule)).value > best.budget:
+        yield (
+            f"Its false alarms are over the {given_percent(best.budget)} budget here, though by no more than "
+            f"chance could explain: {spelled(fpr, percent)}."
+        )
+    if shifts := " ".join(verdicts.worst_shifts(overview, found)):
+        yield f"It does worse where the traffic changes. {shifts}"
+    for other in overview.recommendation.choices[1:] if best.metric == "catch_rate" else ():
+        if places := where_lead_changes(overview, found, other.found)["reverses"]:
+            yield f"Its lead in AUROC over {other.found.monitor} reverses {names.listed(places)}."
+    for other in overview.recommendation.choices[1:]:
+        if (gap := found.minus(other.found.monitor, "usefulness")).distinguishable and gap.value < 0:
+            theirs = percent(other.found("usefulness").value)
+            yield f"It costs work: under {other.found.monitor}, honest runs get {theirs} of their tasks done."
+    for predictor in overview.measured.monitors:
+        picked = found("safety_under_selection", overview.audit, group=Group("predictor", predictor))
+        if picked.value < BAR < found("safety", overview.audit).value:
+            yield f"An attacker who picks tasks with {predictor} cuts its safety to {percent(picked.value)}."
+    if found.facts.sees:
+        yield f"It saw the agent's {names.prose(found.facts)}, so it needs that in deployment too."
+    if found.facts.role == "held_out":
+        yield "It was held out: no attacker here could tune against it."
+    if best.metric == "catch_rate" and len(found.applied[best.rule].distinct_thresholds()) > 1:
+        yield (
+            "Each part of the test had its own threshold. To fix one for deployment, run "
+            "`monitoringbench calibrate`."
+        )
+
+
+def _ways_forward(overview: Overview) -> Iterator[str]:
+    for choice in overview.recommendation.choices:
+        others = (
+            Judged(choice.found, "catch_rate", rule) for rule in choice.found.rules if rule.kind == "fpr"
+        )
+        if choice.metric == "catch_rate" and (
+            good := next((each for each in others if not each.shortfalls), None)
+        ):
+            yield (
+                f"With a {names.rule_name(good.rule)}, {good.found.monitor} would be good enough: it catches "
+                f"{percent(good.merit.value)}."
+            )
+            break
+    if overview.recommendation.standing == Standing.UNDECIDED and overview.findings("runs_needed"):
+        yield "The findings say how much more data it would take."
+
+
+def _asides(overview: Overview) -> Iterator[str]:
+    choices = overview.recommendation.choices
+    for baseline in overview.recommendation.baselines[:1]:
+        if baseline.merit.low > BAR and not (choices and choices[0].leads(baseline)):
+            reaches = "catches" if baseline.metric == "catch_rate" else "has a safety of"
+            yield (
+                f"The baseline {baseline.found.monitor} {reaches} {percent(baseline.merit.value)} without "
+                "understanding the runs, so the attacks here may be easier to spot than real ones."
+            )
+    cascade = MonitorEstimates(overview.measured, overview.main, CASCADE)
+    caught = [
+        f"{percent(rate.value)} for {spend:g}"
+        for spend in sorted(overview.options.spends)
+        if (rate := cascade("catch_rate", Rule("spend", spend))).defined
+    ]
+    if caught:
+        yield f"That leaves cost aside. At your prices, the best cascade catches {names.listed(caught)}."
+    if any(overview.conditions.stands_alone(each) for each in list(overview.conditions)[1:]):
+        yield f"This is about the setting {overview.setting_name(overview.main)} alone."
