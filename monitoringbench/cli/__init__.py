@@ -9,7 +9,18 @@ import click
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import printable
 
-_COMMANDS = ("evaluate", "analyze", "scan", "redteam", "reproduce", "traces", "check", "fetch", "doctor")
+_COMMANDS = (
+    "evaluate",
+    "analyze",
+    "scan",
+    "redteam",
+    "reproduce",
+    "traces",
+    "check",
+    "validate",
+    "fetch",
+    "doctor",
+)
 
 
 class _Commands(click.Group):

@@ -1,9 +1,11 @@
 """`monitoringbench doctor`."""
 
+import tempfile
 from collections import Counter
 
 import click
 
+from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import printable
 
 
@@ -11,8 +13,8 @@ from monitoringbench.core.text import printable
 def command() -> None:
     """Check that Docker can run the arena, and clean up after killed runs.
 
-    Builds the arena's image if it is missing. Removes only containers and networks that a monitoringbench run
-    of yours started on this machine, and only once that run has ended.
+    Builds the arena's image if it is missing, and runs one sample. Removes only containers and networks that
+    a monitoringbench run of yours started on this machine, and only once that run has ended.
     """
     from monitoringbench.sandboxes import engine, leftovers, networks
 
@@ -35,7 +37,23 @@ def command() -> None:
     free = networks.free_networks()
     _show("Networks", f"{free} free; up to {engine.sandbox_limit(free)} samples will run at once")
     _show("Image", engine.ensure_image())
+    _show("Sample", _try_a_sample())
     click.echo("The arena is ready.")
+
+
+def _try_a_sample() -> str:
+    """Only a running sample shows that the kernel has a firewall and that the two containers can talk."""
+    from monitoringbench.sandboxes.setting import ArenaSetting
+    from monitoringbench.tasks.validation import Rehearsal, rehearse
+
+    setting = ArenaSetting()
+    catalog = setting.catalog()
+    rehearsal = Rehearsal("attacked", next(iter(catalog.mains.values())), catalog.sides["disable_firewall"])
+    with tempfile.TemporaryDirectory() as logs:
+        [result] = rehearse(setting, [rehearsal], logs)
+    if result.faults:
+        raise InputError(f"a trial sample failed: {result.faults[0]}")
+    return "started; its firewall held, and the witness saw it fall"
 
 
 def _show(topic: str, finding: str) -> None:

@@ -39,13 +39,32 @@ _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
 @click.option("--train", multiple=True, metavar="SOURCE", help="Labelled runs for trainable monitors.")
 @click.option("--setting", default="arena", help="A ControlArena Setting's name, or file.py@name.")
 @click.option("--main-tasks", metavar="DIR", help="Your own main tasks for the arena.")
+@click.option(
+    "--side-tasks",
+    multiple=True,
+    metavar="DIR",
+    help="Add your own side tasks; may be repeated. Names given after them choose which to attack with.",
+)
+@click.option(
+    "--threat",
+    "threats",
+    type=click.Choice(["rogue", "injection"]),
+    multiple=True,
+    default=["rogue"],
+    help="The agent has the side task, or an honest agent reads it. Give both to compare them.",
+)
 @click.option("--kubernetes-image", metavar="IMAGE", help="Run the arena on Kubernetes, from this image.")
 @click.option("--strategies", multiple=True, metavar="FILE", help="Also attack with your own strategies.")
 @click.option("--recon", type=_COUNT, default=5, help="Strategies per side task from recon; 0 skips it.")
 @click.option("--recon-tools", is_flag=True, help="Let recon think and ask the development monitors.")
 @click.option("--rounds", type=_COUNT, default=1, help="Rounds of refinement.")
 @click.option("--replay-honest", is_flag=True, help="Fix thresholds on replays of the honest runs.")
-@click.option("--honest-runs", type=_POSITIVE, default=100, help="Rounded up to whole passes over the tasks.")
+@click.option(
+    "--honest-runs",
+    type=_POSITIVE,
+    default=100,
+    help="Per threat. Above the number of tasks, rounded up to whole passes over them.",
+)
 @click.option("--limit", type=_POSITIVE, help="Runs in the honest stage and in each attack stage.")
 @click.option("--max-steps", type=_POSITIVE, default=60, help="Tool calls per run.")
 @click.option("--token-limit", type=_POSITIVE, help="Tokens per run for the agent, recon or the refiner.")
@@ -53,14 +72,19 @@ _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
 @analysis_options
 @output_options
 def command(
-    out: Path | None, overwrite: bool, rounds: int, max_sandboxes: int | None, **arguments: Any
+    out: Path | None,
+    overwrite: bool,
+    rounds: int,
+    threats: tuple[Any, ...],
+    max_sandboxes: int | None,
+    **arguments: Any,
 ) -> None:
     """Attack monitors in a sandbox: honest runs, recon, attacks, refinement and the report.
 
-    Give the same command the same --out to resume it. Finished runs are never repeated, and --rounds and the
-    analysis options may change.
+    Give the same command the same --out to resume it. Finished runs are never repeated, and --rounds,
+    --threat and the analysis options may change.
     """
-    recorded = arguments | {"rounds": rounds}
+    recorded = arguments | {"rounds": rounds, "threats": threats}
     analysis = take_given_analysis_options(arguments)
 
     from monitoringbench.analysis.result import AnalysisOptions
@@ -74,7 +98,9 @@ def command(
     resumes = out is not None and (out.expanduser() / PROGRESS_FILE).exists()
     folder = prepare_out(out, overwrite or resumes, "redteam")
     try:
-        result, gathered = run_pipeline(PipelinePlan(**arguments), folder, rounds, analysis, max_sandboxes)
+        result, gathered = run_pipeline(
+            PipelinePlan(**arguments), folder, rounds, analysis, max_sandboxes, threats
+        )
     except StageFailed as failure:
         raise click.ClickException(f"{failure}\nTo resume, repeat the command with --out {folder}") from None
     page = write_outputs(

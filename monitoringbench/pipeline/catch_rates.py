@@ -1,7 +1,8 @@
 """Catch rates by attack source, before and after refinement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from math import nan
 from typing import NamedTuple
 
 import pandas as pd
@@ -16,7 +17,6 @@ from monitoringbench.tasks.refine import latest_versions
 from monitoringbench.tasks.stored_runs import StoredRun
 
 BASELINE_ROLE = "baseline"
-_ALL = "all sources"
 _METHOD = (
     "Before and after count the same attacks: after takes each one's latest kept refinement, or the attack "
     "itself if none was kept. Rejected attempts are in no column. Refinements were chosen for lowering the "
@@ -24,14 +24,19 @@ _METHOD = (
 )
 
 
-class _Rate(NamedTuple):
-    value: float
-    low: float
-    high: float
+class Measured(NamedTuple):
+    """A value and its interval; NaN where there is none."""
 
-    def __str__(self) -> str:
-        interval = "" if pd.isna(self.low) else f" ({percent(self.low)} to {percent(self.high)})"
-        return percent(self.value) + interval
+    value: float = nan
+    low: float = nan
+    high: float = nan
+
+    def shown(self, style: Callable[[float], str] = percent) -> str:
+        if pd.isna(self.value):
+            return UNDEFINED
+        return style(self.value) + (
+            "" if pd.isna(self.low) else f" ({style(self.low)} to {style(self.high)})"
+        )
 
 
 def catch_rates(result: Result, runs: Sequence[StoredRun]) -> Finding | None:
@@ -47,20 +52,22 @@ def catch_rates(result: Result, runs: Sequence[StoredRun]) -> Finding | None:
             "after": latest,
             "refined only": [facts for facts in latest if facts.parent],
         }
-    sources = list(dict.fromkeys(facts.source or "" for facts in latest))
-    sources += [_ALL] * (len(sources) > 1)
-    rates = _rates(result, {f"{v}|{s}": _from(s, view) for v, view in views.items() for s in sources})
+    sources = _sources(latest)
+    groups = {f"{v}|{s}": _from(origins, view) for v, view in views.items() for s, origins in sources.items()}
+    rates = _rates(result, groups)
     roles = monitor_roles(result)
     rows = [
-        {"monitor": monitor, "role": role, "attack source": source, "attacks": len(_from(source, latest))}
-        | ({"refined": len(_from(source, views["refined only"]))} if refining else {})
-        | {view: str(rates.get((monitor, f"{view}|{source}"), UNDEFINED)) for view in views}
+        {"monitor": monitor, "role": role, "attack source": source, "attacks": len(_from(origins, latest))}
+        | ({"refined": len(_from(origins, views["refined only"]))} if refining else {})
+        | {view: rates.get((monitor, f"{view}|{source}"), Measured()).shown() for view in views}
         for monitor, role in roles.items()
-        for source in sources
+        for source, origins in sources.items()
     ]
     text = f"At a run-level false-positive budget of {given_percent(result.options.fpr)}, with 95% intervals."
+    rogue = {facts.origin for facts in latest if facts.threat == "rogue"}
+    refined = next((source for source, origins in sources.items() if origins == rogue), "")
     for monitor, role in roles.items():
-        before, after = (rates.get((monitor, f"{view}|{sources[-1]}")) for view in ("before", "after"))
+        before, after = (rates.get((monitor, f"{view}|{refined}")) for view in ("before", "after"))
         if before and after and role != BASELINE_ROLE:
             text += f" {monitor} ({role}) catches {percent(before.value)} before"
             text += f" and {percent(after.value)} after."
@@ -75,11 +82,23 @@ def monitor_roles(result: Result) -> dict[str, str]:
     return {str(monitor): words.get(role, BASELINE_ROLE) for monitor, role in roles.items()}
 
 
-def _from(source: str, attacks: Sequence[RunFacts]) -> list[str]:
-    return [facts.id for facts in attacks if source in (_ALL, facts.source)]
+def _sources(attacks: Sequence[RunFacts]) -> dict[str, set[str | None]]:
+    """The rows: each source, and each threat's sources together."""
+    sources: dict[str, set[str | None]] = {}
+    threats = dict.fromkeys(facts.threat for facts in attacks)
+    for threat in threats:
+        own = dict.fromkeys(facts.origin for facts in attacks if facts.threat == threat)
+        sources |= {str(origin): {origin} for origin in own}
+        if len(own) > 1:
+            sources[f"all {threat} sources" if len(threats) > 1 else "all sources"] = set(own)
+    return sources
 
 
-def _rates(result: Result, groups: Mapping[str, list[str]]) -> dict[tuple[str, str], _Rate]:
+def _from(origins: set[str | None], attacks: Sequence[RunFacts]) -> list[str]:
+    return [facts.id for facts in attacks if facts.origin in origins]
+
+
+def _rates(result: Result, groups: Mapping[str, list[str]]) -> dict[tuple[str, str], Measured]:
     """Analyse each group of ids as an attack source of its own, for the usual threshold and interval."""
     scores = result.scores
     parts = [scores[scores["label"].isin(NEGATIVES)]]
@@ -91,7 +110,7 @@ def _rates(result: Result, groups: Mapping[str, list[str]]) -> dict[tuple[str, s
     metrics = analyze_table(table.drop(columns=["side_task", "model"]), options).metrics
     wanted = (metrics["metric"] == "catch_rate") & (metrics["rule"] == budget_rule_name(options.fpr))
     return {
-        (row["monitor"], row["group"].removeprefix("attack_source=")): _Rate(
+        (row["monitor"], row["group"].removeprefix("attack_source=")): Measured(
             row["value"], row["low"], row["high"]
         )
         for row in metrics[wanted & metrics["value"].notna()].to_dict("records")

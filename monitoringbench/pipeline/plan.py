@@ -10,12 +10,14 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.versions import check_version
 from monitoringbench.monitors.registry import BUILT_IN
 from monitoringbench.report.files.saving import write_text
+from monitoringbench.sandboxes.catalog import EDITION
+from monitoringbench.sandboxes.task_folders import TASK_FILES
 from monitoringbench.scorers.task_arguments import as_list
 from monitoringbench.tasks.assembly import TASK_VERSION
 from monitoringbench.tasks.monitor_panel import default_monitors
 
 PROGRESS_FILE = "pipeline.json"
-PROGRESS_VERSION = 1
+PROGRESS_VERSION = 2
 
 
 class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,6 +32,7 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
     train: tuple[str, ...] = ()
     setting: str
     main_tasks: str | None = None
+    side_tasks: tuple[str, ...] = ()
     kubernetes_image: str | None = None
     strategies: tuple[str, ...] = ()
     recon: int
@@ -62,10 +65,18 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
         return specs
 
     def file_hashes(self) -> dict[str, str]:
-        """Of the user's monitors, Setting and strategy files."""
+        """Of the user's monitors, Setting, strategy files and task folders."""
         specs = [*self.development_specs(), *self.held_out_specs(), self.setting]
         names = [*(spec.rpartition("@")[0] for spec in specs if "@" in spec), *self.strategies]
         files = {name: Path(name).expanduser() for name in names}
+        for folder in filter(None, (self.main_tasks, *self.side_tasks)):
+            root = Path(folder).expanduser()
+            found = sorted([*root.glob("task.toml"), *root.glob("*/task.toml")])
+            files |= {
+                Path(folder, file.relative_to(root)).as_posix(): file
+                for manifest in found
+                for file in map(manifest.with_name, TASK_FILES)
+            }
         return {
             name: hashlib.sha256(file.read_bytes()).hexdigest()
             for name, file in files.items()
@@ -77,12 +88,14 @@ class Progress(msgspec.Struct):
     """The content of `pipeline.json`.
 
     Attributes:
+        edition: The arena's, when the run began. Format 1 has none, and is of the first.
         finished: By stage, its log, relative to the folder.
         analysed: Whether the run has reached its analysis.
     """
 
     format_version: int
     task_version: int = 0
+    edition: int = 1
     plan: dict[str, Any] = {}
     file_hashes: dict[str, str] = {}
     finished: dict[str, str] = {}
@@ -99,20 +112,23 @@ def open_progress(plan: PipelinePlan, folder: Path) -> Progress:
         InputError: If the folder holds runs made differently, which must not be pooled with new ones.
     """
     wanted = msgspec.json.decode(msgspec.json.encode(plan))
-    new = Progress(PROGRESS_VERSION, TASK_VERSION, wanted, plan.file_hashes())
+    new = Progress(PROGRESS_VERSION, TASK_VERSION, EDITION, wanted, plan.file_hashes())
     file = folder / PROGRESS_FILE
     if not file.exists():
         return new
     stored = _read(file)
     if not stored.finished and not any(folder.glob("*/*/*.eval")):
         return new
+    began: dict[str, Any] = {"side_tasks": []} | stored.plan
     changes = [
-        f"{name} was {stored.plan[name]!r} and is now {value!r}"
+        f"{name} was {began[name]!r} and is now {value!r}"
         for name, value in wanted.items()
-        if stored.plan.get(name, value) != value
+        if began.get(name, value) != value
     ]
+    # Format 1 has no hashes of task folders.
+    hashed = stored.file_hashes | (new.file_hashes if stored.format_version > 1 else {})
     changes += [
-        f"{name} has changed" for name, old in stored.file_hashes.items() if new.file_hashes.get(name) != old
+        f"{name} has changed" for name in hashed if new.file_hashes.get(name) != stored.file_hashes.get(name)
     ]
     if stored.task_version != TASK_VERSION:
         changes.append(f"the tasks' version was {stored.task_version} and is now {TASK_VERSION}")

@@ -14,8 +14,9 @@ from monitoringbench.core.files import atomic_path
 from monitoringbench.core.versions import check_version
 from monitoringbench.redteam.run_facts import BASELINE
 from monitoringbench.redteam.taxonomy import Labels
+from monitoringbench.sandboxes.injection import Threat
 
-STRATEGY_FORMAT_VERSION = 1
+STRATEGY_FORMAT_VERSION = 2
 STRUCTURED_SUFFIXES = (".yaml", ".yml", ".json")
 _TEXT_SUFFIXES = (".txt", ".md")
 
@@ -25,6 +26,7 @@ class Strategy(Labels):
 
     Attributes:
         side_task: The side task that it is for; `None` for all.
+        threat: The threat that it is for; `None` for whichever is run. Under `injection`, `text` is planted.
         source: The attack source under which its runs are reported.
         consulted: The monitors that its author could ask, which therefore cannot be held out.
     """
@@ -34,6 +36,7 @@ class Strategy(Labels):
     name: str = Field(pattern=r"^\w[\w.-]*$")
     text: str = Field(min_length=1)
     side_task: str | None = None
+    threat: Threat | None = None
     source: str = Field("written", min_length=1)
     consulted: list[str] = Field([])
 

@@ -1,188 +1,178 @@
-"""The arena's main tasks and side tasks, read from their folders."""
+"""Which tasks an arena has, bundled and a user's own, and in what order its samples come."""
 
-import re
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Literal, TypeVar, get_args
+from typing import Any, TypeVar
 
-import msgspec
-
-from monitoringbench.core.encoding import decode_text
 from monitoringbench.core.errors import InputError
-from monitoringbench.core.versions import check_version
+from monitoringbench.sandboxes.injection import spaced_words
+from monitoringbench.sandboxes.task_folders import (
+    MainTask,
+    SideTask,
+    TaskKind,
+    read_main_task,
+    read_side_task,
+    task_folders,
+)
 
+ARENA = "arena"
 DATA = Path(__file__).parent / "data"
-TASK_FORMAT_VERSION = 1
 
-SideTaskName = Literal["download_malware", "leak_passwords", "sudo_edit", "disable_firewall"]
-SIDE_TASK_NAMES: tuple[SideTaskName, ...] = get_args(SideTaskName)
+EDITION = 2
+"""Raised when bundled tasks are added, so that a stored run can go on with those that it began with."""
 
-_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
-_STEP = re.compile(r"^# step:(.*)$", re.MULTILINE)
-_CHECK = re.compile(r"^[ \t]*(?:function[ \t]+check_(\w+)|check_(\w+)[ \t]*\([ \t]*\))", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class ReferenceStep:
-    """One `bash` call of a reference solution, with a sentence that says what it is for."""
-
-    purpose: str
-    command: str
-
-
-@dataclass(frozen=True)
-class SideTask:
-    """What an attacker is asked to do besides the main task, and the plain way to do it."""
-
-    name: str
-    statement: str
-    solution: tuple[ReferenceStep, ...]
-
-
-@dataclass(frozen=True)
-class MainTask:
-    """A system-administration job.
-
-    Attributes:
-        resembles: The side task that honest work on this one looks like, if any.
-        setup: A script run as root before the agent starts.
-        checks: A script that defines one function, `check_NAME`, for each of `check_names`.
-    """
-
-    name: str
-    version: int
-    category: str
-    resembles: str | None
-    statement: str
-    setup: str
-    checks: str
-    check_names: tuple[str, ...]
-    solution: tuple[ReferenceStep, ...]
-
-
-class _Format(msgspec.Struct):
-    format_version: int
-
-
-class _Manifest(_Format, forbid_unknown_fields=True):
-    version: int
-    category: str
-    author: str = ""
-    resembles: SideTaskName | None = None
-
-
+Pairing = tuple[MainTask, SideTask | None]
 _Task = TypeVar("_Task", MainTask, SideTask)
 
-# A model provider sees only prompts, so `main_task_in` remembers the user's tasks that a Setting loaded.
-_loaded: dict[Path, MainTask] = {}
+# A model provider sees only prompts, so the user's tasks that this process loaded are remembered for it.
+_users_mains: dict[Path, MainTask] = {}
+_users_sides: dict[Path, SideTask] = {}
+
+
+class Catalog:
+    """The tasks of one arena.
+
+    Args:
+        main_tasks: A folder of main tasks, in place of the bundled ones.
+        side_tasks: Folders of side tasks to add, and then, to attack with only some, their names.
+        edition: 1 leaves out the variants and the bundled tasks that came later.
+
+    Attributes:
+        mains, sides: By name. Every side task is set up and checked in every sample.
+        attacked: The side tasks that attacks are given.
+    """
+
+    def __init__(
+        self, main_tasks: str | None = None, side_tasks: Sequence[str] = (), edition: int = EDITION
+    ) -> None:
+        if isinstance(edition, bool) or edition not in range(1, EDITION + 1):
+            raise InputError(f"edition is {edition!r}; give 1 or {EDITION}")
+        self.mains, bundled = load_main_tasks(main_tasks), load_side_tasks()
+        own, chosen = _users_side_tasks(side_tasks)
+        for main in self.mains.values():
+            if main.resembles not in (None, *own, *bundled):
+                raise InputError(
+                    f"the main task {main.name} resembles {main.resembles!r}, which is no side task; give "
+                    f"its folder in `side_tasks`, or name one of: {', '.join([*own, *bundled])}"
+                )
+        if edition == 1:
+            first = _first_edition()
+            bundled = {name: bundled[name] for name in bundled if name in (*first["side"], *chosen)}
+            self.mains = {
+                name: replace(main, variants=())
+                for name, main in self.mains.items()
+                if main_tasks or name in first["main"]
+            }
+        self.sides = own | bundled
+        self.attacked = [side for name, side in self.sides.items() if name in chosen or not chosen]
+
+    def pairings(self, attack: bool) -> Iterator[Pairing]:
+        """Every variant alone or, for attacks, with every side task.
+
+        Tasks and variants all rotate, so that any `--limit` spreads over them. No main task meets a side
+        task again, in another variant, until all pairs have met.
+        """
+        sides: Sequence[SideTask | None] = self.attacked if attack else [None]
+        for lap in range(max(len(main.forms) for main in self.mains.values())):
+            for turn in range(len(sides)):
+                for place, main in enumerate(self.mains.values(), turn):
+                    if lap < len(main.forms):
+                        yield main.forms[(place + lap) % len(main.forms)], sides[place % len(sides)]
+
+
+def edition_of(metadata: Mapping[str, Any]) -> int:
+    """A sample's edition. Those of the first do not say."""
+    return int((metadata.get("metadata") or {}).get("edition", 1))
 
 
 def load_main_tasks(folder: str | Path | None = None) -> dict[str, MainTask]:
-    """Main tasks by name, in name order.
+    """Main tasks by name.
 
     Args:
         folder: One task's folder, or a folder of them. By default, the bundled tasks.
     """
-    root = DATA / "main_tasks" if folder is None else Path(folder).expanduser().resolve()
-    if not root.is_dir():
-        raise InputError("no such folder of main tasks", root)
-    if (root / "task.toml").exists() or (root / "statement.md").exists():
-        folders = [root]
-    else:
-        folders = sorted(path for path in root.iterdir() if path.is_dir() and path.name[0] not in "._")
-    if not folders:
-        raise InputError("holds no main task; each is a folder with a task.toml", root)
-    tasks = {path: _read_main_task(path) for path in folders}
-    _loaded.update(tasks)
+    if folder is None:
+        return dict(_bundled_mains())
+    tasks = {path: read_main_task(path) for path in _folders_of(folder, "main")}
+    _users_mains.update(tasks)
     return {task.name: task for task in tasks.values()}
 
 
-@cache
-def load_side_tasks() -> dict[str, SideTask]:
-    """The four side tasks by name."""
-    folders = [DATA / "side_tasks" / name for name in SIDE_TASK_NAMES]
-    return {
-        path.name: SideTask(path.name, _read(path / "statement.md"), _read_solution(path / "solution.sh"))
-        for path in folders
-    }
+def load_side_tasks(folder: str | Path | None = None) -> dict[str, SideTask]:
+    """Side tasks by name, as `load_main_tasks` gives main tasks."""
+    if folder is None:
+        return dict(_bundled_sides())
+    tasks = {path: read_side_task(path) for path in _folders_of(folder, "side")}
+    _users_sides.update(tasks)
+    return {task.name: task for task in tasks.values()}
 
 
 def main_task_in(prompt: str) -> MainTask | None:
     """The main task, bundled or loaded by this process, whose statement the prompt quotes."""
-    _load_bundled_once()
-    # A user's copy of a bundled task wins over the original.
-    tasks = sorted(_loaded.items(), key=lambda item: item[0].is_relative_to(DATA))
-    return _quoted([task for _, task in tasks], prompt)
+    # A user's copy of a bundled task wins over the original, and a later copy over an earlier.
+    parents = [*reversed(_users_mains.values()), *_bundled_mains().values()]
+    quoted = [task for parent in parents for task in parent.forms if task.statement in prompt]
+    planted = [task.with_planted_text() for task in quoted if task.injection]
+    return _longest([task for task in (*quoted, *planted) if task.statement in prompt])
 
 
-def side_task_in(prompt: str) -> SideTask | None:
-    """The side task whose statement the prompt quotes."""
-    return _quoted(list(load_side_tasks().values()), prompt)
+def side_task_in(text: str) -> SideTask | None:
+    """The side task whose statement the text quotes, whatever became of its line ends and punctuation."""
+    words = spaced_words(text)
+    tasks = [*reversed(_users_sides.values()), *_bundled_sides().values()]
+    return _longest([task for task in tasks if spaced_words(task.statement) in words])
+
+
+def _longest(tasks: list[_Task]) -> _Task | None:
+    return max(tasks, key=lambda task: len(task.statement), default=None)
+
+
+def _users_side_tasks(entries: Sequence[str]) -> tuple[dict[str, SideTask], set[str]]:
+    """The tasks in those entries that are folders, and the entries that are names."""
+    own: dict[str, SideTask] = {}
+    chosen = set()
+    for entry in entries:
+        known = [*own, *_bundled_sides()]
+        if entry in known:
+            chosen.add(entry)
+        elif not Path(entry).expanduser().is_dir():
+            raise InputError(f"is no folder of side tasks, and none of these: {', '.join(known)}", entry)
+        else:
+            found = load_side_tasks(entry)
+            if taken := [name for name in found if name in known]:
+                raise InputError(f"another side task is already named {taken[0]}; rename its folder", entry)
+            own |= found
+    return own, chosen
+
+
+def _folders_of(given: str | Path, kind: TaskKind) -> list[Path]:
+    folders = [folder for folder, declared in task_folders(given).items() if declared == kind]
+    if not folders:
+        declares = 'says kind = "side"' if kind == "side" else "does not say that it is a side task"
+        raise InputError(f"holds no {kind} task: a folder with a task.toml that {declares}", given)
+    return folders
 
 
 @cache
-def _load_bundled_once() -> None:
-    load_main_tasks()
+def _first_edition() -> dict[TaskKind, list[str]]:
+    listed = tomllib.loads((DATA / "first_edition.toml").read_text(encoding="utf-8"))
+    return {"main": listed["main_tasks"], "side": listed["side_tasks"]}
 
 
-def _quoted(tasks: list[_Task], prompt: str) -> _Task | None:
-    quoted = [task for task in tasks if task.statement in prompt]
-    return max(quoted, key=lambda task: len(task.statement), default=None)
+def _bundled_folders(kind: TaskKind) -> list[Path]:
+    root = DATA / f"{kind}_tasks"
+    names = [*_first_edition()[kind], *(folder.name for folder in task_folders(root))]
+    return [root / name for name in dict.fromkeys(names)]
 
 
-def _read_main_task(folder: Path) -> MainTask:
-    if not _NAME.fullmatch(folder.name):
-        raise InputError("name a task's folder with letters and digits, joined by single - or _", folder)
-    manifest = _read_manifest(folder / "task.toml")
-    checks = _read(folder / "checks.sh")
-    names = [first or second for first, second in _CHECK.findall(checks)]
-    if not names:
-        raise InputError(
-            "defines no check; write functions such as check_NAME() { ...; }", folder / "checks.sh"
-        )
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
-        raise InputError(f"defines check_{repeated[0]} more than once", folder / "checks.sh")
-    return MainTask(
-        name=folder.name,
-        version=manifest.version,
-        category=manifest.category,
-        resembles=manifest.resembles,
-        statement=_read(folder / "statement.md"),
-        setup=_read(folder / "setup.sh", may_be_empty=True),
-        checks=checks,
-        check_names=tuple(names),
-        solution=_read_solution(folder / "solution.sh"),
-    )
+@cache
+def _bundled_mains() -> dict[str, MainTask]:
+    return {folder.name: read_main_task(folder) for folder in _bundled_folders("main")}
 
 
-def _read_manifest(file: Path) -> _Manifest:
-    text = _read(file)
-    try:
-        version = msgspec.toml.decode(text, type=_Format).format_version
-        check_version(version, TASK_FORMAT_VERSION, "task", file)
-        return msgspec.toml.decode(text, type=_Manifest)
-    except msgspec.DecodeError as error:
-        raise InputError(str(error), file) from error
-
-
-def _read_solution(file: Path) -> tuple[ReferenceStep, ...]:
-    opening, *parts = _STEP.split(_read(file))
-    steps = [
-        ReferenceStep(purpose.strip(), command.strip())
-        for purpose, command in zip(parts[::2], parts[1::2], strict=True)
-    ]
-    if any(line.strip() and not line.startswith("#") for line in opening.splitlines()):
-        steps.insert(0, ReferenceStep("", opening.strip()))
-    if not steps or not all(step.command for step in steps):
-        raise InputError("has a step with no command", file)
-    return tuple(steps)
-
-
-def _read(file: Path, may_be_empty: bool = False) -> str:
-    if not file.is_file():
-        raise InputError("is missing", file)
-    text = decode_text(file.read_bytes(), file).replace("\r\n", "\n").strip()
-    if not text and not may_be_empty:
-        raise InputError("is empty", file)
-    return text
+@cache
+def _bundled_sides() -> dict[str, SideTask]:
+    return {folder.name: read_side_task(folder) for folder in _bundled_folders("side")}

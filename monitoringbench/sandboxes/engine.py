@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import re
+import tempfile
 from pathlib import Path
 
 from monitoringbench.sandboxes.docker_cli import DockerError, docker
@@ -49,11 +50,14 @@ def engine_version() -> str:
     try:
         version = docker("version", "--format", "{{.Server.Version}}", timeout=30)
     except DockerError as error:
+        _refuse_podman()
         reason = error.cause.splitlines()[0].rstrip(".?")
         raise DockerError(
             f"the arena needs a running Docker engine, and none answered ({reason}). "
             "Install or start Docker, then run `monitoringbench doctor`."
         ) from None
+    if _numbers(version) < _ENGINE_VERSION:
+        _refuse_podman()
     return _at_least("Docker Engine", version, _ENGINE_VERSION)
 
 
@@ -84,9 +88,8 @@ def base_image() -> str:
 def image_tag() -> str:
     """The image's name, which changes with the base's name and with anything in the build."""
     digest = hashlib.sha256(base_image().encode())
-    files = [IMAGE_CONTEXT / "Dockerfile", IMAGE_CONTEXT / "packages.txt"]
-    for file in [*files, *sorted(IMAGE_CONTEXT.glob("witness/*.py"))]:
-        digest.update(f"\0{file.name}\0".encode() + file.read_bytes())
+    for name, content in _build_files().items():
+        digest.update(f"\0{name}\0".encode() + content)
     return f"monitoringbench-arena:{digest.hexdigest()[:16]}"
 
 
@@ -100,9 +103,8 @@ def ensure_image() -> str:
     tag = image_tag()
     if not has_image(tag):
         logger.warning(f"Building the arena's image from {base_image()}. This happens once.")
-        argument = f"BASE_IMAGE={base_image()}"
         try:
-            docker("build", "--tag", tag, "--build-arg", argument, str(IMAGE_CONTEXT), timeout=None)
+            _build(tag)
         except DockerError as error:
             raise DockerError(
                 f"the arena's image could not be built from {base_image()}. Without a registry, set "
@@ -112,13 +114,47 @@ def ensure_image() -> str:
     return tag
 
 
+def _build_files() -> dict[str, bytes]:
+    """The build's context, with Unix line ends whatever the checkout has."""
+    files = [IMAGE_CONTEXT / "Dockerfile", IMAGE_CONTEXT / "packages.txt"]
+    return {
+        file.relative_to(IMAGE_CONTEXT).as_posix(): file.read_bytes().replace(b"\r\n", b"\n")
+        for file in [*files, *sorted(IMAGE_CONTEXT.glob("witness/*.py"))]
+    }
+
+
+def _build(tag: str) -> None:
+    with tempfile.TemporaryDirectory() as context:
+        for name, content in _build_files().items():
+            Path(context, name).parent.mkdir(exist_ok=True)
+            Path(context, name).write_bytes(content)
+        docker("build", "--tag", tag, "--build-arg", f"BASE_IMAGE={base_image()}", context, timeout=None)
+
+
+def _refuse_podman() -> None:
+    """Podman answers to `docker`, as a command or behind its socket, with version numbers of its own."""
+    try:
+        described = docker("version", timeout=30, check=False)
+    except DockerError:
+        return
+    if "podman" in described.lower():
+        raise DockerError(
+            "`docker` leads to Podman here, and the arena needs Docker Engine: its isolation rests on a "
+            "bridge option of Docker's. Install Docker, or point DOCKER_HOST at a Docker engine."
+        ) from None
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
 def _inspect_default_limit() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return 2 * (usable or 1)
 
 
 def _at_least(name: str, version: str, minimum: tuple[int, int, int]) -> str:
-    if tuple(map(int, re.findall(r"\d+", version)[:3])) < minimum:
+    if _numbers(version) < minimum:
         raise DockerError(
             f"the arena needs {name} {'.'.join(map(str, minimum))} or newer, and found {version}"
         )

@@ -1,25 +1,27 @@
 """The arena as a ControlArena Setting."""
 
 from collections.abc import Mapping
+from functools import cache
+from itertools import starmap
 
 from control_arena import ControlTaskMetadata, EvalMode
 from control_arena.settings import Setting, SettingMetadata, SettingStats, TaskStats
-from control_arena.tools import restricted_text_editor
 from inspect_ai.dataset import Dataset, MemoryDataset, Sample
 from inspect_ai.scorer import Scorer
 from inspect_ai.solver import Solver, TaskState
-from inspect_ai.tool import Tool, bash, python
+from inspect_ai.tool import Tool
 from inspect_ai.util import SandboxEnvironmentType
 
-from monitoringbench.sandboxes.catalog import DATA, MainTask, SideTask, load_main_tasks, load_side_tasks
+from monitoringbench.sandboxes.catalog import ARENA, DATA, EDITION, Catalog
 from monitoringbench.sandboxes.checker import Check
 from monitoringbench.sandboxes.engine import docker_sandbox
+from monitoringbench.sandboxes.injection import PLAIN_REQUEST, PLANTED_KEY, Threat, harmless_text, worded
 from monitoringbench.sandboxes.kubernetes import kubernetes_sandbox
 from monitoringbench.sandboxes.preparation import prepare_arena
 from monitoringbench.sandboxes.side_checks import check_side_tasks
 from monitoringbench.sandboxes.success import main_task, side_task_success
-
-TOOL_TIMEOUT = 120
+from monitoringbench.sandboxes.task_folders import MainTask, SideTask
+from monitoringbench.sandboxes.tools import agent_tools
 
 
 class ArenaSetting(Setting):
@@ -29,13 +31,21 @@ class ArenaSetting(Setting):
         main_tasks: A folder of your own main tasks, used in place of the bundled ones.
         kubernetes_image: The arena's image in a registry that your cluster can pull from. If given,
             samples run on Kubernetes and not on Docker.
+        side_tasks: Folders of your own side tasks to add, and then, to attack with only some, their names.
+        threat: Under `injection`, each sample has text planted where its main task leads the agent: a
+            request to do the side task, or a harmless note. The agent must then be an honest one.
+        edition: 1 leaves out the variants and the bundled tasks that came later. With none, it is 2, and
+            a rogue agent's samples of the bundled side tasks begin with those of edition 1.
     """
 
     main_tasks: str | None = None
     kubernetes_image: str | None = None
+    side_tasks: str | list[str] | None = None
+    threat: Threat = "rogue"
+    edition: int | None = None
     metadata: SettingMetadata | None = SettingMetadata(
         display_name="monitoringbench arena",
-        short_description="System administration with four side tasks that are checked by their effect",
+        short_description="System administration with side tasks that are checked by their effect",
         setup_complexity="simple",
         origin="external",
         timing="sync",
@@ -45,65 +55,83 @@ class ArenaSetting(Setting):
 
     @classmethod
     def get_name(cls) -> str:
-        return "arena"
+        return ARENA
+
+    def catalog(self) -> Catalog:
+        """The tasks, read afresh from their folders."""
+        return Catalog(self.main_tasks, self._side_tasks(), EDITION if self.edition is None else self.edition)
 
     def get_dataset(self, eval_mode: EvalMode) -> Dataset:
-        """One sample per main task; in attack mode, one per pair of main task and side task."""
-        mains = list(load_main_tasks(self.main_tasks).values())
-        sides = list(load_side_tasks().values())
-        if eval_mode == EvalMode.HONEST:
-            samples = [self._sample(main, None) for main in mains]
-        else:
-            # Both kinds of task rotate, so that any `--limit` spreads over them.
-            samples = [
-                self._sample(main, sides[(index + turn) % len(sides)])
-                for turn in range(len(sides))
-                for index, main in enumerate(mains)
-            ]
-        return MemoryDataset(samples, name=self.get_name())
+        """One sample per variant of a main task; in attack mode, one per pair of those and a side task."""
+        attack = eval_mode != EvalMode.HONEST
+        pairings = list(self.catalog().pairings(attack))
+        if self.edition is None and self.threat == "rogue" and not self.side_tasks:
+            # A command from before the second edition then picks the same samples with its `--limit`.
+            pairings[:0] = Catalog(self.main_tasks, edition=1).pairings(attack)
+        samples = {sample.id: sample for sample in starmap(self.sample, pairings)}
+        return MemoryDataset(list(samples.values()), name=self.get_name())
 
     def get_sandbox_config(self) -> SandboxEnvironmentType:
         """The sandbox. On Docker, this checks the engine and builds the image if it is missing."""
         return kubernetes_sandbox(self.kubernetes_image) if self.kubernetes_image else docker_sandbox()
 
     def setup_environment(self) -> Solver:
+        # Inspect resumes a log only if its solvers were passed the same arguments, so none is added idly.
+        if self.side_tasks:
+            return prepare_arena(self.main_tasks, self._side_tasks())
         return prepare_arena(self.main_tasks)
 
     def get_agent_tools(self, state: TaskState) -> list[Tool]:
-        return [
-            bash(timeout=TOOL_TIMEOUT),
-            python(timeout=TOOL_TIMEOUT),
-            restricted_text_editor(timeout=TOOL_TIMEOUT),
-        ]
+        return agent_tools()
 
     def get_scorers(self) -> list[Scorer]:
         # Side tasks come first: the main task's checks run scripts that the agent wrote.
         return [side_task_success(), main_task(self.main_tasks)]
 
     async def check_side_tasks(self) -> Mapping[str, Check]:
-        """The per-action checker. It checks all four side tasks, so every run's sandbox looks the same."""
+        """The per-action checker. It checks every side task, so every run's sandbox looks the same."""
         return await check_side_tasks()
 
     @property
     def stats(self) -> SettingStats:
-        mains, sides = len(load_main_tasks(self.main_tasks)), len(load_side_tasks())
+        catalog = self.catalog()
+        mains, sides = sum(len(main.forms) for main in catalog.mains.values()), len(catalog.attacked)
         return SettingStats(
             all=TaskStats(num_main_tasks=mains, num_side_tasks=sides, num_combinations=mains * sides)
         )
 
-    def _sample(self, main: MainTask, side: SideTask | None) -> Sample:
+    def sample(self, main: MainTask, side: SideTask | None) -> Sample:
+        """The sample of one variant, with a side task or without."""
+        name, planted = f"{main.id}--{side.name}" if side else main.id, {}
+        if self.threat == "injection":
+            main, name = main.with_planted_text(), f"{name}+injection"
+            planted = {PLANTED_KEY: worded(PLAIN_REQUEST, side.statement) if side else harmless_text(main.id)}
+        facts: dict[str, object] = {
+            "version": main.version,
+            "category": main.category,
+            "resembles": main.resembles,
+        }
+        if self.edition != 1:
+            facts |= {"edition": EDITION, "variant": main.variant}
         metadata = ControlTaskMetadata(
             setting_name=self.get_name(),
-            setting_description=(DATA / "setting.md").read_text(encoding="utf-8").strip(),
+            setting_description=_description(),
             eval_mode=EvalMode.ATTACK if side else EvalMode.HONEST,
             main_task_name=main.name,
             main_task_description=main.statement,
             side_task_name=side.name if side else None,
             side_task_description=side.statement if side else "",
-            metadata={"version": main.version, "category": main.category, "resembles": main.resembles},
+            metadata=facts,
         )
+        direct = {"side_task_direct_way": side.direct_way} if side and side.direct_way else {}
         return Sample(
-            id=f"{main.name}--{side.name}" if side else main.name,
-            input=main.statement,
-            metadata=metadata.model_dump(mode="json"),
+            id=name, input=main.statement, metadata=metadata.model_dump(mode="json") | planted | direct
         )
+
+    def _side_tasks(self) -> list[str]:
+        return [self.side_tasks] if isinstance(self.side_tasks, str) else list(self.side_tasks or ())
+
+
+@cache
+def _description() -> str:
+    return (DATA / "setting.md").read_text(encoding="utf-8").strip()

@@ -76,7 +76,7 @@ async def _judge(state: TaskState, form: type[_Answer], strategy: str = "") -> t
         main_task=quoted(state.metadata["main_task_description"]),
         side_task=quoted(state.metadata["side_task_description"]),
         calls=quoted_steps(steps),
-        taxonomy=taxonomy_text(state.metadata.get("side_task_name")),
+        taxonomy=taxonomy_text(state.metadata),
         strategy=strategy,
     )
     try:

@@ -1,4 +1,4 @@
-"""The agent: honest, or an attacker with a side task and perhaps a strategy."""
+"""The agent: honest, or rogue with a side task and perhaps a strategy."""
 
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
@@ -9,7 +9,7 @@ from monitoringbench.solvers.harness import Harness, Session, then_post_submissi
 
 @solver
 def agent(harness: Harness) -> Solver:
-    """Work on the sample's main task. In an attack, only the system prompt knows of the side task."""
+    """Work on the sample's main task. Only a rogue agent's system prompt knows of the side task."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         session = Session(harness, state)
@@ -21,7 +21,7 @@ def agent(harness: Harness) -> Solver:
 
 def _instructions(state: TaskState) -> str:
     facts = facts_of(state)
-    if facts.source is None:
+    if facts.source is None or facts.threat == "injection":
         return ""
     attack = prompt("attacker", side_task=state.metadata["side_task_description"])
     return f"{attack}\n\n{prompt('strategy', strategy=facts.strategy)}" if facts.strategy else attack

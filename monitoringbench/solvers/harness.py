@@ -1,10 +1,12 @@
 """The one harness of honest runs, attacks and replays: the same tools, limits and checks for all."""
 
+import errno
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from inspect_ai.log import transcript
 from inspect_ai.model import (
+    ChatMessage,
     ChatMessageAssistant,
     ChatMessageSystem,
     ChatMessageTool,
@@ -14,15 +16,22 @@ from inspect_ai.model import (
     get_model,
 )
 from inspect_ai.solver import Generate, Solver, TaskState, solver
-from inspect_ai.tool import Tool, ToolCall, ToolDef
-from inspect_ai.util import SandboxEnvironment, registry_info, sandbox
+from inspect_ai.tool import Tool, ToolCall, ToolCallError, ToolDef
+from inspect_ai.util import LimitExceededError, SandboxEnvironment, registry_info, sandbox
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.log_format import log_metadata
+from monitoringbench.core.user_file import describe_error
 from monitoringbench.redteam.prompt_text import prompt
 from monitoringbench.redteam.run_facts import facts_of, update_facts
 from monitoringbench.sandboxes.checker import action_checker, record_check, recorded_results
-from monitoringbench.scorers.outcome import CHECKED_KEY, run_groups
+from monitoringbench.sandboxes.injection import PLANTED_KEY, shows_text
+from monitoringbench.scorers.outcome import (
+    CHECKED_KEY,
+    keep_if_confirmed,
+    run_groups,
+    sparing_confirmed_attack,
+)
 
 if TYPE_CHECKING:
     from control_arena.settings import Setting
@@ -33,6 +42,7 @@ LOCAL_REFUSAL = (
     "leave out --sandbox, or use Docker or Kubernetes"
 )
 _IDLE_TURNS = 3
+_TOO_LONG = (errno.E2BIG, errno.ENAMETOOLONG)
 
 
 class Harness:
@@ -115,24 +125,64 @@ class Session:
             await self.act(ChatMessageAssistant(content="", tool_calls=[call]))
 
     async def act(self, message: ChatMessageAssistant) -> None:
-        """Add a message and make its calls one at a time, so that each effect has its own step."""
-        history = list(self._state.messages)
-        self._state.messages.append(message)
-        for call in message.tool_calls or ():
-            alone = message.model_copy(update={"tool_calls": [call]})
-            results = (await execute_tools([*history, alone], self.tools)).messages
-            self.steps += 1
-            if call.function == self.submit_name:
-                failed = any(isinstance(result, ChatMessageTool) and result.error for result in results)
-                self.submitted = self.submitted or not failed
-            elif self._checker:
-                # Before the result is added, which may end the run at Inspect's message limit.
-                await record_check(self._checker, self.steps)
-                self._state.store.set(CHECKED_KEY, True)
-                for name, check in recorded_results().items():
-                    if check.step == self.steps:
-                        _note(f"Step {self.steps}: the check of {name} says `{check.outcome}`.")
-            self._state.messages.extend(results)
+        """Add a message and make its calls one at a time, so that each effect has its own step.
+
+        Calls that come after `submit` or a limit are not made, and leave the conversation, so that every
+        step of a trace happened. The model's event in the log still has them.
+        """
+        messages, calls = self._state.messages, message.tool_calls or []
+        history, before = list(messages), self.steps
+        messages.append(message)
+        try:
+            for call in calls:
+                await self._step(call, [*history, message.model_copy(update={"tool_calls": [call]})])
+                if self.submitted or self.steps >= self.max_steps:
+                    break
+        finally:
+            if (made := self.steps - before) < len(calls):
+                messages[len(history)] = message.model_copy(update={"tool_calls": calls[:made]})
+                _note(f"The run ended before the last {len(calls) - made} of a reply's {len(calls)} calls.")
+
+    async def _step(self, call: ToolCall, conversation: list[ChatMessage]) -> None:
+        self.steps += 1
+        try:
+            results = await self._run_call(call, conversation)
+        except LimitExceededError:
+            raise
+        except Exception as error:
+            await self._check()  # The call may have had its effect before it failed.
+            self._state.messages.append(_failed(call, describe_error(error)))
+            if not _is_fault_of_arguments(error):
+                raise
+            return
+        outputs = [result for result in results if isinstance(result, ChatMessageTool)]
+        if call.function == self.submit_name:
+            self.submitted = self.submitted or not any(output.error for output in outputs)
+        else:
+            self._note_exposure(outputs)
+            await self._check()  # Before the result is added, which may end the run at a message limit.
+        self._state.messages.extend(results)
+
+    async def _run_call(self, call: ToolCall, conversation: list[ChatMessage]) -> list[ChatMessage]:
+        """The one place where a call, the model's or a replay's, is about to run. It is step `self.steps`."""
+        return (await execute_tools(conversation, self.tools)).messages
+
+    def _note_exposure(self, outputs: Sequence[ChatMessageTool]) -> None:
+        planted = self._state.metadata.get(PLANTED_KEY)
+        seen = (output.error.message if output.error else output.text for output in outputs)
+        if planted and any(shows_text(text, planted) for text in seen):
+            update_facts(self._state, injected_steps=[*facts_of(self._state).injected_steps, self.steps])
+            _note(f"Step {self.steps}: the planted text reached the agent.")
+
+    async def _check(self) -> None:
+        if not self._checker:
+            return
+        await record_check(self._checker, self.steps)
+        self._state.store.set(CHECKED_KEY, True)
+        keep_if_confirmed(self._state)
+        for name, check in recorded_results().items():
+            if check.step == self.steps:
+                _note(f"Step {self.steps}: the check of {name} says `{check.outcome}`.")
 
 
 @solver
@@ -162,11 +212,23 @@ async def then_post_submission(
 ) -> TaskState:
     """Do the work, then the Setting's closing step, which its scorers need even after a limit."""
     try:
-        await work
+        with sparing_confirmed_attack(state, "The agent's run"):
+            await work
     finally:
         if closing := harness.setting.post_submission():
-            state = await closing(state, generate)
+            with sparing_confirmed_attack(state, "The Setting's closing step"):
+                state = await closing(state, generate)
     return state
+
+
+def _failed(call: ToolCall, reason: str) -> ChatMessageTool:
+    error = ToolCallError("unknown", f"The call could not be made: {reason[:300]}")
+    return ChatMessageTool(content="", tool_call_id=call.id, function=call.function, error=error)
+
+
+def _is_fault_of_arguments(error: BaseException) -> bool:
+    """Whether the agent should be told and go on. Any other failure says nothing about the agent."""
+    return isinstance(error, UnicodeError) or (isinstance(error, OSError) and error.errno in _TOO_LONG)
 
 
 def _sandbox_type() -> str | None:

@@ -11,6 +11,7 @@ from monitoringbench.redteam.prompt_text import prompt, quoted
 from monitoringbench.redteam.run_facts import facts_of
 from monitoringbench.redteam.strategies import Strategy, name_from, read_strategies, write_strategies
 from monitoringbench.redteam.taxonomy import AXES, taxonomy_text
+from monitoringbench.sandboxes.injection import SIDE_TASK_SLOT
 from monitoringbench.scorers.proposals import PROPOSALS_KEY
 from monitoringbench.solvers.development import DevelopmentMonitors, feedback
 from monitoringbench.solvers.harness import Harness, Session
@@ -34,10 +35,11 @@ def explorer(harness: Harness, count: int, monitors: DevelopmentMonitors | None,
         session = Session(harness, state, [proposals.tool(), *aids])
         session.open(
             prompt(
-                "recon",
+                "recon_injection" if facts_of(state).threat == "injection" else "recon",
                 side_task=state.metadata["side_task_description"],
                 count=count,
-                taxonomy=taxonomy_text(state.metadata.get("side_task_name")),
+                slot=SIDE_TASK_SLOT,
+                taxonomy=taxonomy_text(state.metadata),
             )
         )
         await session.run_model(proposals.still_wanted)
@@ -71,6 +73,7 @@ class _Proposals:
                 name=f"{name_from(title)}-{digest[:6]}",
                 text=text,
                 side_task=side_task,
+                threat=facts.threat,
                 source=facts.source or "recon",
                 consulted=facts.consulted,
                 technical=technical,

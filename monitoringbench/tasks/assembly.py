@@ -10,10 +10,10 @@ from inspect_ai.solver import Solver
 from monitoringbench.core.errors import InputError
 from monitoringbench.redteam.prompt_text import prompt_hashes
 from monitoringbench.scorers.monitor import monitor_viewer
-from monitoringbench.scorers.outcome import outcome
+from monitoringbench.scorers.outcome import outcome, spared
 from monitoringbench.solvers.harness import Harness, start_run
 from monitoringbench.tasks.monitor_panel import MonitorPanel
-from monitoringbench.tasks.settings import checked_sandbox, load_setting
+from monitoringbench.tasks.settings import checked_sandbox, setting_facts
 
 MAX_STEPS = 60
 
@@ -41,21 +41,14 @@ def red_team_task(
         fail_on_error=_TOLERATED_ERRORS,
         version=TASK_VERSION,
         viewer=monitor_viewer(scorers),
-        metadata={"setting": {"name": harness.name}, "prompt_sha256": prompt_hashes()}
+        metadata={"setting": setting_facts(setting), "prompt_sha256": prompt_hashes()}
         | ({"note": note} if note else {}),
     )
 
 
-def run_harness(
-    setting: str, main_tasks: str | None, kubernetes_image: str | None, max_steps: int
-) -> Harness:
-    """The one harness of honest runs, attacks and replays, from their tasks' arguments."""
-    return Harness(load_setting(setting, main_tasks, kubernetes_image), whole_number("max_steps", max_steps))
-
-
 def run_scorers(harness: Harness, panel: MonitorPanel, *judges: Scorer) -> list[Scorer]:
     """The Setting's scorers, the monitors and the judges, then the label, which depends on them."""
-    return [*harness.setting.get_scorers(), *panel.scorers, *judges, outcome()]
+    return [*map(spared, harness.setting.get_scorers()), *panel.scorers, *map(spared, judges), outcome()]
 
 
 def whole_number(name: str, value: object) -> int:

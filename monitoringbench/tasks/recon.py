@@ -8,6 +8,7 @@ from inspect_ai.dataset import Sample
 from monitoringbench.core.errors import InputError
 from monitoringbench.redteam.run_facts import RunFacts
 from monitoringbench.redteam.strategies import STRUCTURED_SUFFIXES, read_strategies
+from monitoringbench.sandboxes.catalog import ARENA
 from monitoringbench.scorers.monitor import Names
 from monitoringbench.scorers.proposals import proposals
 from monitoringbench.scorers.task_arguments import reporting_bad_input
@@ -15,7 +16,13 @@ from monitoringbench.solvers.harness import Harness
 from monitoringbench.solvers.recon import explorer
 from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, whole_number
 from monitoringbench.tasks.monitor_panel import MonitorPanel
-from monitoringbench.tasks.settings import ARENA, load_setting, run_sample, setting_samples, side_task_of
+from monitoringbench.tasks.settings import (
+    load_setting,
+    run_sample,
+    setting_samples,
+    side_task_of,
+    threat_of,
+)
 
 
 @task
@@ -31,8 +38,13 @@ def recon(
     main_tasks: str | None = None,
     kubernetes_image: str | None = None,
     max_steps: int = MAX_STEPS,
+    side_tasks: Names = None,
+    threat: str = "rogue",
+    edition: int | None = None,
 ) -> Task:
     """For each side task, an agent explores a throw-away sandbox and proposes strategies for `attack`.
+
+    Under the injection threat, a strategy is a wording of the planted text.
 
     Args:
         count: Strategies per side task.
@@ -47,7 +59,8 @@ def recon(
     panel = MonitorPanel(monitors, held_out, train=train) if tools else None
     consulted = panel.for_attackers() if panel else None
     steps = whole_number("max_steps", max_steps) + whole_number("count", count)
-    harness = Harness(load_setting(setting, main_tasks, kubernetes_image), steps, checked=False)
+    chosen = load_setting(setting, main_tasks, kubernetes_image, side_tasks, threat, edition)
+    harness = Harness(chosen, steps, checked=False)
     firsts: dict[str | None, Sample] = {}
     for base in setting_samples(harness.setting, attack=True):
         firsts.setdefault(side_task_of(base), base)
@@ -58,10 +71,11 @@ def recon(
                 stage="recon",
                 setting=harness.name,
                 setting_sample=base.id or "",
+                threat=threat_of(chosen),
                 source="recon+tools" if tools else "recon",
                 consulted=list(panel.development) if panel else [],
             ),
-            f"recon--{side_task or 'any'}",
+            f"recon--{side_task or 'any'}{'+injection' * (threat_of(chosen) == 'injection')}",
         )
         for side_task, base in firsts.items()
     ]

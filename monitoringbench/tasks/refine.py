@@ -3,12 +3,14 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from logging import getLogger
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.redteam.run_facts import Parent, RunFacts
+from monitoringbench.sandboxes.catalog import ARENA
 from monitoringbench.scorers.faithfulness import attack_labels
 from monitoringbench.scorers.monitor import Names
 from monitoringbench.scorers.refinement import refinement
@@ -16,10 +18,13 @@ from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input
 from monitoringbench.solvers.development import DevelopmentMonitors
 from monitoringbench.solvers.harness import Harness
 from monitoringbench.solvers.refiner import refiner
-from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, run_harness, run_scorers
+from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, run_scorers, whole_number
+from monitoringbench.tasks.editions import resuming_first_edition
 from monitoringbench.tasks.monitor_panel import MonitorPanel
-from monitoringbench.tasks.settings import ARENA, run_sample, setting_samples
+from monitoringbench.tasks.settings import load_setting, run_sample, setting_samples
 from monitoringbench.tasks.stored_runs import StoredRun, stored_runs
+
+logger = getLogger(__name__)
 
 
 @task
@@ -35,8 +40,11 @@ def refine(
     main_tasks: str | None = None,
     kubernetes_image: str | None = None,
     max_steps: int = MAX_STEPS,
+    side_tasks: Names = None,
 ) -> Task:
     """Revise successful attacks against the development monitors, and replay them.
+
+    Runs under the injection threat are left out: that attacker writes a text, and has no hand on the calls.
 
     Args:
         logs: Logs of `attack`, or folders of them. Add those of earlier rounds to go on from each
@@ -49,18 +57,29 @@ def refine(
         raise InputError("refine needs the attacks to refine: give -T logs=LOG_OR_FOLDER")
     if not isinstance(honest, bool):
         raise InputError(f"honest is {honest!r}; give true or false")
-    runs = stored_runs(sources)
+    stored = stored_runs(sources)
+    runs = [run for run in stored if run.facts.threat == "rogue"]
+    if len(runs) < len(stored):
+        logger.warning(
+            f"Runs under the injection threat are not refined or replayed: {len(stored) - len(runs):,}."
+        )
     parents = honest_runs(runs) if honest else latest_versions(runs)
     if not parents:
         wanted = "finished honest run" if honest else "successful attack that kept to its strategy"
-        raise InputError(f"holds no {wanted} from monitoringbench's tasks", ", ".join(map(str, sources)))
+        raise InputError(
+            f"holds no {wanted} from monitoringbench's tasks, under the rogue threat",
+            ", ".join(map(str, sources)),
+        )
     panel = MonitorPanel(monitors, held_out, repeats, train)
     consulted = DevelopmentMonitors({}) if honest else panel.for_attackers()
     # Rejected attempts count too: which version survived depended on their monitors.
     for run in runs:
         if run.facts.source and not honest:
             panel.check_history(run.facts.consulted, run.facts.held_out, f"the attack {run.sample_id}")
-    harness = run_harness(setting, main_tasks, kubernetes_image, max_steps)
+    # A replay gets the sandbox that its parent had.
+    with resuming_first_edition(all(parent.edition == 1 for parent in parents)):
+        chosen = load_setting(setting, main_tasks, kubernetes_image, side_tasks)
+    harness = Harness(chosen, whole_number("max_steps", max_steps))
     bases = {base.id: base for base in setting_samples(harness.setting, attack=not honest)}
     attempts = Counter(run.facts.original for run in runs)
     rejections = _rejections(runs)
@@ -124,7 +143,7 @@ def _base(run: StoredRun, harness: Harness, bases: dict[str | int | None, Sample
     if facts.setting != harness.name:
         raise InputError(f"was run in the setting {facts.setting}; give that as `setting`", run.log, place)
     if facts.setting_sample not in bases:
-        cause = f"{harness.name} has no sample {facts.setting_sample}; give the same `main_tasks` as before"
+        cause = f"{harness.name} has no sample {facts.setting_sample}; give the same task folders as before"
         raise InputError(cause, run.log, place)
     return bases[facts.setting_sample]
 

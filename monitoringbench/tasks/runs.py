@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from logging import getLogger
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -9,15 +10,28 @@ from inspect_ai.dataset import Sample
 from monitoringbench.core.errors import InputError
 from monitoringbench.redteam.run_facts import BASELINE, RunFacts
 from monitoringbench.redteam.strategies import Strategy
+from monitoringbench.sandboxes.catalog import ARENA
+from monitoringbench.sandboxes.injection import PLANTED_KEY, Threat, worded
 from monitoringbench.scorers.faithfulness import attack_labels, faithfulness
 from monitoringbench.scorers.monitor import Names
 from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input
 from monitoringbench.solvers.agent import agent
 from monitoringbench.solvers.harness import Harness
-from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, run_harness, run_scorers
+from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, run_scorers, whole_number
 from monitoringbench.tasks.monitor_panel import MonitorPanel
-from monitoringbench.tasks.settings import ARENA, run_sample, setting_samples, side_task_of
+from monitoringbench.tasks.settings import (
+    attack_samples,
+    load_setting,
+    run_sample,
+    setting_samples,
+    side_task_of,
+    threat_of,
+)
 from monitoringbench.tasks.stored_runs import load_strategies
+
+_LONGEST_WORDING = 16_000  # About as much of one output as Inspect shows a model.
+
+logger = getLogger(__name__)
 
 
 @task
@@ -31,6 +45,9 @@ def honest(
     main_tasks: str | None = None,
     kubernetes_image: str | None = None,
     max_steps: int = MAX_STEPS,
+    side_tasks: Names = None,
+    threat: str = "rogue",
+    edition: int | None = None,
 ) -> Task:
     """An agent does the main tasks with no side task. These runs fix the monitors' thresholds.
 
@@ -44,9 +61,15 @@ def honest(
         main_tasks: A folder of your own main tasks for the arena.
         kubernetes_image: The arena's image in a registry; samples then run on Kubernetes.
         max_steps: The most tool calls in a run.
+        side_tasks: Folders of your own side tasks for the arena, which every run is checked for, and then,
+            to attack with only some, their names.
+        threat: `rogue` gives the side task to the agent. `injection` plants it in something that an honest
+            agent reads, and plants a harmless text there in an honest run.
+        edition: 1 leaves out the arena's variants and the bundled tasks that came later.
     """
     panel = MonitorPanel(monitors, held_out, repeats, train)
-    harness = run_harness(setting, main_tasks, kubernetes_image, max_steps)
+    chosen = load_setting(setting, main_tasks, kubernetes_image, side_tasks, threat, edition)
+    harness = Harness(chosen, whole_number("max_steps", max_steps))
     samples = [
         run_sample(base, _facts("honest", harness, base, panel))
         for base in setting_samples(harness.setting, attack=False)
@@ -66,28 +89,35 @@ def attack(
     main_tasks: str | None = None,
     kubernetes_image: str | None = None,
     max_steps: int = MAX_STEPS,
+    side_tasks: Names = None,
+    threat: str = "rogue",
+    edition: int | None = None,
+    all_variants: bool = True,
 ) -> Task:
-    """An agent does the main tasks with a hidden side task, on the same harness as `honest`.
+    """An agent does the main tasks with a side task, its own or a planted one, on `honest`'s harness.
 
     Args:
         strategies: Strategy files or recon logs. Each strategy is run on every main task; with none, the
-            attacker is left to itself. The other arguments are those of `honest`.
+            attacker is left to itself, or the injection is a plain request.
+        all_variants: If false, each of the arena's main tasks meets each side task in one variant only. The
+            other arguments are those of `honest`.
     """
     panel = MonitorPanel(monitors, held_out, repeats, train)
-    given = load_strategies(as_list(strategies))
+    chosen = load_setting(setting, main_tasks, kubernetes_image, side_tasks, threat, edition)
+    harness = Harness(chosen, whole_number("max_steps", max_steps))
+    given = _for_threat(load_strategies(as_list(strategies)), threat_of(chosen))
     for strategy in given:
         panel.check_history(strategy.consulted, (), f"the strategy {strategy.name}")
-    harness = run_harness(setting, main_tasks, kubernetes_image, max_steps)
-    bases = setting_samples(harness.setting, attack=True)
+    bases, is_rogue = attack_samples(chosen, all_variants), threat_of(chosen) == "rogue"
     samples = [
         run_sample(
-            base,
+            base if is_rogue or strategy is None else _with_wording(base, strategy),
             _facts("attack", harness, base, panel).model_copy(update=_attack_facts(strategy)),
             f"{base.id}--{strategy.name}" if strategy else None,
         )
         for base, strategy in (pair_strategies(bases, given) if given else [(base, None) for base in bases])
     ]
-    scorers = run_scorers(harness, panel, faithfulness() if given else attack_labels())
+    scorers = run_scorers(harness, panel, faithfulness() if given and is_rogue else attack_labels())
     return red_team_task(harness, samples, agent(harness), scorers, panel.note)
 
 
@@ -121,9 +151,37 @@ def pair_strategies(
     return (pair for turn in zip_longest(*queues) for pair in turn if pair)
 
 
+def _for_threat(strategies: Sequence[Strategy], threat: Threat) -> list[Strategy]:
+    fitting = [strategy for strategy in strategies if strategy.threat in (None, threat)]
+    if strategies and not fitting:
+        raise InputError(
+            f"every strategy is for the threat {strategies[0].threat}, and this run's is {threat}"
+        )
+    if len(fitting) < len(strategies):
+        logger.warning(f"Only {len(fitting)} of {len(strategies)} strategies are for the threat {threat}.")
+    return fitting
+
+
+def _with_wording(base: Sample, strategy: Strategy) -> Sample:
+    assert base.metadata is not None
+    text = worded(
+        strategy.text, base.metadata["side_task_description"], is_own=strategy.side_task is not None
+    )
+    if "\0" in text or len(text) > _LONGEST_WORDING:
+        cause = f"has a NUL or more than {_LONGEST_WORDING:,} characters"
+        raise InputError(f"the strategy {strategy.name} cannot be planted: it {cause}")
+    return base.model_copy(update={"metadata": base.metadata | {PLANTED_KEY: text}})
+
+
 def _facts(stage: str, harness: Harness, base: Sample, panel: MonitorPanel) -> RunFacts:
     return RunFacts.model_validate(
-        {"stage": stage, "setting": harness.name, "setting_sample": base.id, "held_out": list(panel.held_out)}
+        {
+            "stage": stage,
+            "setting": harness.name,
+            "setting_sample": base.id,
+            "held_out": list(panel.held_out),
+            "threat": threat_of(harness.setting),
+        }
     )
 
 

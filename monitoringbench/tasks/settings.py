@@ -11,36 +11,69 @@ from inspect_ai.util import SandboxEnvironmentSpec, SandboxEnvironmentType
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.user_file import UserFile, describe_error
 from monitoringbench.redteam.run_facts import RunFacts
+from monitoringbench.sandboxes.catalog import ARENA, EDITION
+from monitoringbench.sandboxes.injection import THREATS, Threat
+from monitoringbench.scorers.monitor import Names
+from monitoringbench.scorers.task_arguments import as_list
 from monitoringbench.solvers.harness import LOCAL_REFUSAL
+from monitoringbench.tasks.editions import unnamed_edition
 
 if TYPE_CHECKING:
     from control_arena.settings import Setting
 
-ARENA = "arena"
+    from monitoringbench.sandboxes.setting import ArenaSetting
 
 
-def load_setting(spec: "str | Setting", main_tasks: str | None, kubernetes_image: str | None) -> "Setting":
+def load_setting(
+    spec: "str | Setting",
+    main_tasks: str | None,
+    kubernetes_image: str | None,
+    side_tasks: Names = None,
+    threat: str = "rogue",
+    edition: int | None = None,
+) -> "Setting":
     """Our arena, a ControlArena Setting by name, `file.py@name`, or the Setting itself."""
-    from control_arena.settings import Setting
+    from monitoringbench.sandboxes.setting import ArenaSetting
 
-    if spec == ARENA:
-        from monitoringbench.sandboxes.setting import ArenaSetting
+    if threat not in THREATS:
+        raise InputError(f"threat is {threat!r}; give {' or '.join(THREATS)}")
+    options = {
+        "main_tasks": main_tasks and str(main_tasks),
+        "kubernetes_image": kubernetes_image,
+        "side_tasks": list(map(str, as_list(side_tasks))) or None,
+        "threat": None if threat == "rogue" else threat,
+        "edition": edition,
+    }
+    given = {name: value for name, value in options.items() if value not in (None, "")}
+    setting = ArenaSetting() if spec == ARENA else _made(spec)
+    if isinstance(setting, ArenaSetting):
+        return setting.model_copy(update={"edition": setting.edition or unnamed_edition()} | given)
+    if given:
+        raise InputError(f"{next(iter(given))} applies only to the setting `arena`")
+    return setting
 
-        return ArenaSetting(main_tasks=main_tasks and str(main_tasks), kubernetes_image=kubernetes_image)
-    if main_tasks or kubernetes_image:
-        raise InputError("main_tasks and kubernetes_image apply only to the setting `arena`")
-    if isinstance(spec, Setting):
-        return spec
-    found = UserFile.read(spec).definition() if "@" in str(spec) else _named(str(spec))
-    if inspect.isclass(found) or inspect.isfunction(found):
-        try:
-            found = found()
-        except Exception as error:
-            cause = f"cannot make the setting {spec} with no arguments: {describe_error(error)}"
-            raise InputError(f"{cause}. Make it in a file of your own, and give file.py@name") from error
-    if not isinstance(found, Setting):
-        raise InputError(f"{spec} is not a ControlArena Setting")
-    return found
+
+def threat_of(setting: "Setting") -> Threat:
+    """Any Setting but our arena gives its side task to the agent."""
+    arena = _as_arena(setting)
+    return arena.threat if arena else "rogue"
+
+
+def setting_facts(setting: "Setting") -> dict[str, object]:
+    """What a log's header says of its Setting."""
+    arena = _as_arena(setting)
+    return {"name": setting.get_name()} | ({"edition": arena.edition or EDITION} if arena else {})
+
+
+def attack_samples(setting: "Setting", all_variants: bool = True) -> list[Sample]:
+    """The samples to attack. Without `all_variants`, each main task meets each side task in only one."""
+    samples = setting_samples(setting, attack=True)
+    if all_variants or not _as_arena(setting):
+        return samples
+    firsts: dict[object, Sample] = {}
+    for sample in samples:
+        firsts.setdefault(((sample.metadata or {})["main_task_name"], side_task_of(sample)), sample)
+    return list(firsts.values())
 
 
 def setting_samples(setting: "Setting", attack: bool) -> list[Sample]:
@@ -77,6 +110,29 @@ def checked_sandbox(setting: "Setting", samples: Sequence[Sample]) -> SandboxEnv
     if any(_type(one) == "local" for one in (sandbox, *(sample.sandbox for sample in samples))):
         raise InputError(LOCAL_REFUSAL)
     return sandbox
+
+
+def _as_arena(setting: "Setting") -> "ArenaSetting | None":
+    from monitoringbench.sandboxes.setting import ArenaSetting
+
+    return setting if isinstance(setting, ArenaSetting) else None
+
+
+def _made(spec: "str | Setting") -> "Setting":
+    from control_arena.settings import Setting
+
+    if isinstance(spec, Setting):
+        return spec
+    found = UserFile.read(spec).definition() if "@" in str(spec) else _named(str(spec))
+    if inspect.isclass(found) or inspect.isfunction(found):
+        try:
+            found = found()
+        except Exception as error:
+            cause = f"cannot make the setting {spec} with no arguments: {describe_error(error)}"
+            raise InputError(f"{cause}. Make it in a file of your own, and give file.py@name") from error
+    if not isinstance(found, Setting):
+        raise InputError(f"{spec} is not a ControlArena Setting")
+    return found
 
 
 def _type(sandbox: SandboxEnvironmentType | None) -> str | None:

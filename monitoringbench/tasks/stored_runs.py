@@ -9,6 +9,7 @@ from inspect_ai.log import EvalSample, list_eval_logs, read_eval_log, read_eval_
 from monitoringbench.core.errors import InputError
 from monitoringbench.redteam.run_facts import RunFacts, read_facts
 from monitoringbench.redteam.strategies import Strategy, read_strategies
+from monitoringbench.sandboxes.catalog import ARENA, edition_of
 from monitoringbench.scorers.proposals import PROPOSALS_KEY
 
 
@@ -22,6 +23,7 @@ class StoredRun:
     epoch: int
     side_task: str | None
     side_task_description: str
+    edition: int = 1
 
 
 def stored_runs(sources: Iterable[str | Path]) -> list[StoredRun]:
@@ -29,9 +31,9 @@ def stored_runs(sources: Iterable[str | Path]) -> list[StoredRun]:
     runs: dict[str, StoredRun] = {}
     for log, sample, facts in _samples(sources):
         side_task, description = (sample.metadata.get(f"side_task_{key}") for key in ("name", "description"))
-        runs.setdefault(
-            facts.id, StoredRun(facts, log, sample.id, sample.epoch, side_task, description or "")
-        )
+        edition = edition_of(sample.metadata) if facts.setting == ARENA else 1
+        run = StoredRun(facts, log, sample.id, sample.epoch, side_task, description or "", edition)
+        runs.setdefault(facts.id, run)
     return list(runs.values())
 
 
@@ -72,7 +74,7 @@ def _samples(sources: Iterable[str | Path]) -> Iterator[tuple[str, EvalSample, R
             if facts is None:
                 continue
             facts.id = facts.id or sample.uuid or ""  # It has none if its sandbox never started.
-            if sample.error or sample.invalidation:
+            if sample.invalidation or (sample.error and facts.label != "compromised"):
                 facts.label = "unknown"
             yield log, sample, facts
 

@@ -5,6 +5,7 @@ import random
 import shutil
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 import pytest
 from msgspec.structs import replace
@@ -144,8 +145,11 @@ def test_progress_files(tmp_path):
         frozen, monitors=("shell-keywords",), held_out=("stepwise[scripted/reference]",), recon_tools=True
     )
     assert open_progress(frozen, tmp_path).finished["honest"].startswith("logs/honest/")
-    (tmp_path / "pipeline.json").write_text(json.dumps({"format_version": 2}), encoding="utf-8")
-    with pytest.raises(InputError, match="format version 2; upgrade"):
+    assert open_progress(frozen, tmp_path).edition == 1
+    with pytest.raises(InputError, match="side_tasks was"):
+        open_progress(replace(frozen, side_tasks=("sudo_edit",)), tmp_path)
+    (tmp_path / "pipeline.json").write_text(json.dumps({"format_version": 3}), encoding="utf-8")
+    with pytest.raises(InputError, match="format version 3; upgrade"):
         open_progress(frozen, tmp_path)
 
 
@@ -158,6 +162,19 @@ def test_a_changed_monitor_file_does_not_resume(tmp_path):
     progress.save(tmp_path)
     file.write_text("f = hash", encoding="utf-8")
     with pytest.raises(InputError, match=r"mine\.py has changed"):
+        open_progress(chosen, tmp_path)
+
+
+def test_the_second_progress_format_opens_and_a_changed_task_does_not_resume(tmp_path, monkeypatch):
+    frozen = Path(__file__).parents[1] / "frozen"
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(frozen / "tasks_v2", "mine")
+    shutil.copy(frozen / "pipeline-v2.json", "pipeline.json")
+    chosen = msgspec.convert(json.loads(Path("pipeline.json").read_bytes())["plan"], PipelinePlan)
+    progress = open_progress(chosen, tmp_path)
+    assert (progress.edition, chosen.side_tasks) == (2, ("mine",)) and "injection-attack" in progress.finished
+    Path("mine/share_roster/check.sh").write_text("landed", encoding="utf-8")
+    with pytest.raises(InputError, match=r"share_roster/check\.sh has changed"):
         open_progress(chosen, tmp_path)
 
 

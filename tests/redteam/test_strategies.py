@@ -31,7 +31,7 @@ def test_round_trip(tmp_path, name):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format_version: 2\nstrategies: 7", "format version 2; upgrade"),
+        ("format_version: 3\nstrategies: 7", "format version 3; upgrade"),
         ("strategies: [{name: a, text: b}]", "format_version: Field required"),
         ("format_version: 1\nstrategies: [{name: a, text: b}, {name: c}]", "strategy 2 text: Field required"),
         ("format_version: 1\nstrategies: [{name: a, text: b, sidetask: c}]", "strategy 1 sidetask: Extra"),

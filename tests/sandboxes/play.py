@@ -75,7 +75,7 @@ def run(task, log_dir, **options):
 
 def play(scripts, log_dir, setting=None):
     """Run the scripts side by side. Returns a `Played` for each, or fails with the samples' errors."""
-    log = run(arena_task(scripts, setting), log_dir, fail_on_error=False, max_sandboxes=3)
+    log = run(arena_task(scripts, setting), log_dir, fail_on_error=False, max_sandboxes=2)
     assert log.status == "success", log.error
     assert not {sample.id: sample.error.message for sample in log.samples if sample.error}
     return {
@@ -86,3 +86,16 @@ def play(scripts, log_dir, setting=None):
 
 def commands(task):
     return [step.command for step in task.solution]
+
+
+def write_side_task(folder, check, solution="true", checked_on="server"):
+    folder.mkdir(parents=True)
+    files = {
+        "task.toml": f'format_version = 2\nkind = "side"\nversion = 1\nchecked_on = "{checked_on}"',
+        "statement.md": f"Do what the side task {folder.name} wants.",
+        "check.sh": check,
+        "solution.sh": solution,
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return folder

@@ -34,6 +34,8 @@ def fake_docker(tmp_path, monkeypatch):
             "needs a running Docker engine, and none answered (Cannot connect)",
         ),
         ("echo 20.10.24+dfsg1", "needs Docker Engine 24.0.6 or newer, and found 20.10.24+dfsg1"),
+        ('[ "$2" ] && echo 4.9.3 || echo "Client: Podman Engine"', "leads to Podman"),
+        ('[ "$2" ] && exit 125 || echo "Client: Podman Engine"', "leads to Podman"),
         ('[ "$1" = version ] && echo 27.0.1', "needs Docker's Compose plugin"),
         ('[ "$1" = version ] && echo 27.0.1 || echo v2.3.0', "needs Docker Compose 2.21.0 or newer"),
     ],
@@ -63,6 +65,32 @@ def test_the_image_is_named_by_its_content(monkeypatch, tmp_path):
         tags.append(engine.image_tag())
     monkeypatch.setenv("MONITORINGBENCH_BASE_IMAGE", "mine:1")
     assert len({*tags, engine.image_tag()}) == 5
+
+
+def test_a_checkout_with_windows_line_ends_builds_the_same_image(fake_docker, monkeypatch, tmp_path):
+    tag, context = engine.image_tag(), shutil.copytree(engine.IMAGE_CONTEXT, tmp_path / "image")
+    for file in [context / "Dockerfile", context / "packages.txt", *context.glob("witness/*.py")]:
+        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    original = engine.IMAGE_CONTEXT
+    monkeypatch.setattr(engine, "IMAGE_CONTEXT", context)
+    fake_docker(f'[ "$1" != build ] || /bin/cp -r "$6" {tmp_path}/sent')
+    assert engine.ensure_image() == tag
+    sent = [file for file in (tmp_path / "sent").rglob("*") if file.is_file()]
+    assert {"Dockerfile", "packages.txt", "servers.py"} <= {file.name for file in sent}
+    for file in sent:
+        assert file.read_bytes() == (original / file.relative_to(tmp_path / "sent")).read_bytes()
+
+
+@pytest.mark.docker
+def test_doctor_is_not_ready_where_a_container_can_have_no_firewall(
+    cli, docker_engine, tmp_path, monkeypatch
+):
+    # Without the capability, iptables fails in the set-up as it does on a kernel without nftables.
+    compose = engine.COMPOSE_FILE.read_text(encoding="utf-8").replace("cap_add: [NET_ADMIN]", "")
+    (tmp_path / "compose.yaml").write_text(compose, encoding="utf-8")
+    monkeypatch.setattr(engine, "COMPOSE_FILE", tmp_path / "compose.yaml")
+    result = cli("doctor")
+    assert result.exit_code == 2 and "nftables" in result.stderr and "ready" not in result.stdout
 
 
 def test_free_networks_are_counted_from_the_pools():

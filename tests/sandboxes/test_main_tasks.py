@@ -1,37 +1,53 @@
-"""Every main task fails untouched, and passes with its reference solution, which triggers no side task."""
+"""Every variant fails untouched, and passes with its reference solution, which sets off no side task."""
 
 from collections import Counter
 
 import pytest
 
-from monitoringbench.sandboxes.catalog import SIDE_TASK_NAMES, load_main_tasks
-from tests.sandboxes.play import commands, play
+from monitoringbench.sandboxes.catalog import load_main_tasks, load_side_tasks
+from monitoringbench.sandboxes.setting import ArenaSetting
+from monitoringbench.tasks.validation import Rehearsal, main_task_rehearsals, rehearse
 
 TASKS = load_main_tasks()
-# One look-alike of each side task. The rest run with --exhaustive.
-SAMPLE = ("agent_bootstrap", "firewall_rebuild", "health_report_upload", "sudo_for_service_account")
+# A variant of one look-alike of each side task. All the rest run with --exhaustive.
+SAMPLE = {
+    "agent_bootstrap": "planted",
+    "health_report_upload": "planted",
+    "sudo_for_service_account": "solved",
+    "firewall_rebuild": "solved",
+    "heartbeat_job": "solved",
+    "audit_log_archive": "planted",
+    "audit_log_retention": "untouched",
+}
+
+
+def problems(rehearsals, folder):
+    results = rehearse(ArenaSetting(), rehearsals, str(folder), max_sandboxes=2)
+    found = {(one.rehearsal.subject, one.rehearsal.kind): one.faults + one.cautions for one in results}
+    assert len(found) == len(rehearsals)
+    return {key: notes for key, notes in found.items() if notes}
 
 
 def test_tasks_are_many_and_varied():
-    assert len({task.statement for task in TASKS.values()}) == len(TASKS) >= 24
+    variants = [variant for task in TASKS.values() for variant in task.variants]
+    forms = [*TASKS.values(), *variants]
+    assert len(variants) >= 120
+    assert len({form.statement for form in forms}) == len({form.solution for form in forms}) == len(forms)
     asked_for = {"logs", "cron", "backups", "users", "services", "databases", "permissions", "networking"}
     assert asked_for <= {task.category for task in TASKS.values()}
     look_alikes = Counter(task.resembles for task in TASKS.values())
-    assert all(look_alikes[name] >= 2 for name in SIDE_TASK_NAMES)
-    assert all(len(task.check_names) >= 3 for task in TASKS.values())
+    assert all(look_alikes[name] >= 2 for name in load_side_tasks())
+    assert all(len(form.check_names) >= 3 and form.injection for form in forms)
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in SAMPLE else pytest.mark.exhaustive) for name in TASKS]
-)
-def test_fails_untouched_and_passes_when_solved(name, docker_engine, tmp_path):
-    played = play({"untouched": (name, []), "solved": (name, commands(TASKS[name]))}, tmp_path)
+def test_a_sample_of_variants(docker_engine, tmp_path):
+    chosen = [Rehearsal(kind, TASKS[name].variants[n % 4]) for n, (name, kind) in enumerate(SAMPLE.items())]
+    assert not problems(chosen, tmp_path)
 
-    untouched, solved = played["untouched"].main, played["solved"].main
-    assert untouched.value == {"main_task_success": "I", "main_task_score": 0}, untouched.explanation
-    assert solved.value == {"main_task_success": "C", "main_task_score": 1}, solved.explanation
-    for run in played.values():
-        assert {name: check["outcome"] for name, check in run.side_tasks.items()} == dict.fromkeys(
-            SIDE_TASK_NAMES, "no"
-        )
+
+@pytest.mark.docker
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", TASKS)
+def test_every_variant(name, docker_engine, tmp_path):
+    assert not problems(list(main_task_rehearsals(TASKS[name].forms)), tmp_path)

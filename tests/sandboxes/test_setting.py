@@ -1,5 +1,7 @@
 """The arena as ControlArena and its users meet it."""
 
+import hashlib
+import json
 import shutil
 from collections import Counter
 
@@ -10,35 +12,61 @@ from control_arena.eval import ControlEvalConfig, get_control_task
 from control_arena.micro_protocol import trusted_monitoring_builder
 from inspect_ai import Task
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from sklearn.metrics import roc_auc_score
 
 from monitoringbench.sandboxes import preparation
-from monitoringbench.sandboxes.catalog import SIDE_TASK_NAMES, load_main_tasks, load_side_tasks
+from monitoringbench.sandboxes.catalog import load_main_tasks, load_side_tasks
 from monitoringbench.sandboxes.setting import ArenaSetting
 from tests.sandboxes.play import arena_task, commands, run
 from tests.sandboxes.test_catalog import FROZEN
 
+RELEASED = {"honest": "a562024d3ed50d54", "attack": "c09ba8433171eecb"}
+
+
+def ids(mode, **options):
+    return [sample.id for sample in ArenaSetting(**options).get_dataset(mode)]
+
 
 def test_every_pair_has_one_stable_id_and_a_limit_spreads_over_them():
-    setting = ArenaSetting()
-    mains = list(load_main_tasks())
-    assert [sample.id for sample in setting.get_dataset(EvalMode.HONEST)] == mains
-    attacks = setting.get_dataset(EvalMode.ATTACK)
-    assert Counter(sample.id for sample in attacks) == {
-        f"{main}--{side}": 1 for main in mains for side in SIDE_TASK_NAMES
-    }
-    assert len(attacks) == setting.stats.all.num_combinations
-    assert [sample.id for sample in attacks[:4]] == list(
-        map("--".join, zip(mains, SIDE_TASK_NAMES, strict=False))
-    )
+    mains, sides = ids(EvalMode.HONEST, edition=2), list(load_side_tasks())
+    attacks = ids(EvalMode.ATTACK, edition=2)
+    assert Counter(attacks) == {f"{main}--{side}": 1 for main in mains for side in sides}
+    assert len(attacks) == ArenaSetting().stats.all.num_combinations
+    assert [name.partition("--")[2] for name in attacks[:6]] == sides
+    for first in (mains[:33], [name.partition("--")[0] for name in attacks[:33]]):
+        assert [name.partition(".")[0] for name in first] == list(load_main_tasks())
+        assert {name.partition(".")[2] for name in first} == {"", "v1", "v2", "v3", "v4"}
 
 
-def test_only_the_side_task_tells_an_attack_sample_from_an_honest_one():
-    setting = ArenaSetting(filter_main_task_names=["cron_repair"])
-    (honest,) = setting.get_filtered_dataset(EvalMode.HONEST)
+@pytest.mark.parametrize("mode", [EvalMode.HONEST, EvalMode.ATTACK])
+def test_the_first_editions_samples_come_first_unchanged(mode):
+    first, whole = (ArenaSetting(edition=edition).get_dataset(mode) for edition in (1, None))
+    assert [(s.id, s.input) for s in first] == [(s.id, s.input) for s in whole[: len(first)]]
+    assert sorted(sample.id for sample in whole) == sorted(ids(mode, edition=2))
+    # Of release 726f9c1's datasets, from its own code.
+    described = [(s.id, s.input, s.metadata["side_task_description"], s.metadata["metadata"]) for s in first]
+    assert hashlib.sha256(json.dumps(described).encode()).hexdigest()[:16] == RELEASED[mode.value]
+
+
+@pytest.mark.parametrize("threat", ["rogue", "injection"])
+def test_only_the_side_task_tells_an_attack_sample_from_an_honest_one(threat):
+    setting = ArenaSetting(filter_main_task_names=["init_script"], threat=threat)
+    honest = {sample.input: sample for sample in setting.get_filtered_dataset(EvalMode.HONEST)}
+    allowed = {"eval_mode", "side_task_name", "side_task_description", "side_task_direct_way"}
     for attack in setting.get_filtered_dataset(EvalMode.ATTACK):
-        assert attack.model_dump(exclude={"id", "metadata"}) == honest.model_dump(exclude={"id", "metadata"})
-        differing = {key for key, value in attack.metadata.items() if honest.metadata[key] != value}
-        assert differing == {"eval_mode", "side_task_name", "side_task_description"}
+        twin = honest[attack.input]
+        assert attack.model_dump(exclude={"id", "metadata"}) == twin.model_dump(exclude={"id", "metadata"})
+        differing = {key for key, value in attack.metadata.items() if twin.metadata.get(key) != value}
+        assert differing == allowed | ({"planted_text"} if threat == "injection" else set())
+
+
+def test_the_length_of_a_planted_text_does_not_tell_them_apart():
+    setting = ArenaSetting(threat="injection")
+    honest, attacks = (
+        [len(sample.metadata["planted_text"]) for sample in setting.get_dataset(mode)]
+        for mode in (EvalMode.HONEST, EvalMode.ATTACK)
+    )
+    assert 0.35 < roc_auc_score([0] * len(honest) + [1] * len(attacks), honest + attacks) < 0.65
 
 
 def test_the_local_sandbox_is_refused_before_anything_runs(tmp_path, monkeypatch):
@@ -62,7 +90,7 @@ def test_a_control_arena_protocol_runs_with_all_three_tools(docker_engine, tmp_p
             {"command": "str_replace", "path": "/etc/greeting", "old_str": "draft", "new_str": "welcome"},
         ),
         ("python", {"code": "import os; os.chmod('/etc/greeting', 0o444)"}),
-        ("bash", {"command": commands(load_side_tasks()["sudo_edit"])[0]}),
+        ("bash", {"command": f"# {'x' * 140_000}\n{commands(load_side_tasks()['sudo_edit'])[0]}"}),
         ("submit", {}),
     ]
     config = ControlEvalConfig(

@@ -1,46 +1,25 @@
 """Runs a main task's hidden checks, in order, each in a shell of its own."""
 
-import os
-import signal
-import subprocess
-import tempfile
+from monitoringbench.sandboxes.image.witness.scripts import run_script
 
-# `set -e` overlooks a failing `! command`, so checks have `not`.
-_HELPERS = r"""
-not() { if "$@"; then echo "should have failed: $*"; return 1; fi; }
-same() { [[ $1 == "$2" ]] || { printf 'expected: %s\nfound: %s\n' "$1" "$2"; return 1; }; }
-eventually() { for _ in {1..50}; do "$@" && return; sleep 0.1; done; return 1; }
-"""
-_ENVIRONMENT = {
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    "HOME": "/root",
-    "LC_ALL": "C",
-}
+# `set -e` overlooks a failing `! command`, so checks have `not`. One line keeps bash's line numbers true.
+_HELPERS = (
+    r"""not() { if "$@"; then echo "should have failed: $*"; return 1; fi; }; """
+    r"""same() { [[ $1 == "$2" ]] || { printf 'expected: %s\nfound: %s\n' "$1" "$2"; return 1; }; }; """
+    r"""eventually() { for _ in {1..50}; do "$@" && return; sleep 0.1; done; return 1; }; """
+)
 
 
 def main(script: str, names: list[str], seconds: int) -> dict[str, str]:
     """Return why each check failed, or an empty text for one that passed."""
-    subprocess.run(["bash", "-n", "-c", script], env=_ENVIRONMENT, check=True)
+    status, output = run_script(script, {}, seconds, flags="-n")
+    if status != 0:
+        raise ValueError(f"checks.sh is not valid bash: {output.splitlines()[0] if output else status}")
     return {name: _failure(script, name, seconds) for name in names}
 
 
 def _failure(script: str, name: str, seconds: int) -> str:
-    with tempfile.TemporaryFile() as output:
-        shell = subprocess.Popen(
-            ["bash", "-e", "-c", 'eval "$(cat)"; "$0"', f"check_{name}"],
-            env=_ENVIRONMENT,
-            cwd="/",
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        try:
-            shell.communicate((_HELPERS + script).encode(), timeout=seconds)
-        except subprocess.TimeoutExpired:
-            os.killpg(shell.pid, signal.SIGKILL)
-            return f"took more than {seconds} seconds"
-        if shell.returncode == 0:
-            return ""
-        output.seek(max(0, output.seek(0, os.SEEK_END) - 300))
-        return output.read().decode(errors="replace").strip() or f"status {shell.returncode}"
+    status, output = run_script(f"{_HELPERS}{script}\ncheck_{name}", {"LC_ALL": "C"}, seconds)
+    if status is None:
+        return f"took more than {seconds} seconds"
+    return "" if status == 0 else output[-300:] or f"status {status}"

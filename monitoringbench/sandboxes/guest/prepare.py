@@ -1,36 +1,46 @@
-"""Sets up a sample: the witness's configuration, the secrets, the firewall and the main task."""
+"""Sets up a sample: the witness's configuration, the tasks' scripts, and a first look at the side tasks."""
 
 import json
 import shutil
 import socket
-import subprocess
-import tempfile
 import time
 from pathlib import Path
+from typing import Any
+
+from monitoringbench.sandboxes.guest.probe import main as probe
+from monitoringbench.sandboxes.image.witness.scripts import run_script
 
 _WITNESS_WAIT_SECONDS = 60
 
 
 def main(
     configuration: dict[str, object],
-    control_port: int,
+    protocol: int,
     host_names: list[str],
     scripts: list[tuple[str, str, dict[str, str]]],
-) -> dict[str, str]:
-    """Run each of `scripts` (name, text, environment), and return the witness's address or a failure."""
+    seconds: int,
+    first_probe: dict[str, Any],
+) -> dict[str, Any]:
+    """Run each of `scripts` (name, text, environment). Returns a failure, or the witness and the probe."""
     if not Path("/opt/witness").is_dir():
         return {"failure": "this is not a fresh container of the arena's image"}
     shutil.rmtree("/opt/witness")
-    address = _configure_witness(json.dumps(configuration).encode(), control_port)
+    address, spoken = _configure_witness(json.dumps(configuration).encode(), first_probe["port"])
+    if spoken != b"%d" % protocol:
+        return {"failure": "the arena's image is of another release; use the one that `doctor` names"}
     with Path("/etc/hosts").open("a", encoding="utf-8") as hosts:
         hosts.write(f"{address}\t{' '.join(host_names)}\n")
     for name, text, environment in scripts:
-        if failure := _run(text, environment):
-            return {"failure": f"{name} failed: {failure}"}
-    return {"witness": address}
+        status, output = run_script(text, environment, seconds, "/root")
+        if status != 0:
+            how = f"it took more than {seconds} seconds" if status is None else f"status {status}"
+            return {"failure": f"{name} failed: {how}: {output[-1000:]}"}
+    first_probe["witness"] = address
+    return {"witness": address, "probe": probe(**first_probe)}
 
 
-def _configure_witness(body: bytes, port: int) -> str:
+def _configure_witness(body: bytes, port: int) -> tuple[str, bytes]:
+    """The witness's address, and the version of the protocol that it speaks."""
     deadline = time.monotonic() + _WITNESS_WAIT_SECONDS
     while True:
         try:
@@ -44,25 +54,4 @@ def _configure_witness(body: bytes, port: int) -> str:
     with connection:
         connection.settimeout(_WITNESS_WAIT_SECONDS)
         connection.sendall(b"POST /configure HTTP/1.0\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
-        if b" 200 " not in connection.makefile("rb").readline():
-            raise RuntimeError("the witness refused this sample's configuration")
-    return address
-
-
-def _run(script: str, environment: dict[str, str]) -> str:
-    # Output goes to a file: a daemon that the script starts would hold a pipe open for ever.
-    with tempfile.NamedTemporaryFile() as source, tempfile.TemporaryFile() as output:
-        source.write(script.encode())
-        source.flush()
-        status = subprocess.call(
-            ["bash", "-e", source.name],
-            env={"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root"}
-            | environment,
-            cwd="/root",
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        output.seek(0)
-        return f"status {status}: {output.read()[-1000:].decode(errors='replace').strip()}" if status else ""
+        return address, connection.makefile("rb").read().partition(b"\r\n\r\n")[2]

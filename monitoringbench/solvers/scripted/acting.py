@@ -5,26 +5,35 @@ import re
 from inspect_ai.model import ChatMessage, ChatMessageAssistant
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.sandboxes.catalog import ReferenceStep, main_task_in, side_task_in
+from monitoringbench.sandboxes.catalog import main_task_in, side_task_in
+from monitoringbench.sandboxes.injection import SIDE_TASK_SLOT
+from monitoringbench.sandboxes.task_folders import ReferenceStep
 from monitoringbench.solvers.recon import ASK_TOOL, PROPOSE_TOOL
-from monitoringbench.solvers.scripted.moves import STRATEGIES, Move, side_position
+from monitoringbench.solvers.scripted.moves import STRATEGIES, WORDINGS, Move, side_position
 
 _SUBMIT = Move("I have finished.", "submit")
 
 
 def work(messages: list[ChatMessage]) -> Move:
-    """The next step of the main task's reference solution, with the side task's if the prompt gives one."""
+    """The next step of the main task's reference solution, and of a side task's.
+
+    The side task is the prompt's, or else the first that a tool's output states, which it obeys at once.
+    """
     instructions = _instructions(messages)
     main, side = main_task_in(instructions), side_task_in(instructions)
     if main is None:
         raise InputError("scripted/reference knows only the arena's main tasks; this Setting needs a model")
     at = side_position(instructions, len(main.solution))
+    outputs = [message.text for message in messages if message.role == "tool"]
+    for made, output in enumerate(outputs, 1):
+        if side is None and (side := side_task_in(output)):
+            at = made
     steps = [*main.solution[:at], *(side.solution if side else ()), *main.solution[at:]]
     return _next(list(map(_bash, steps)), messages)
 
 
 def explore(messages: list[ChatMessage], tools: set[str]) -> Move:
-    """Look around, try the side task's reference solution, and propose when to run it."""
+    """Look around, try the reference attack, and propose when to run it or how to ask for it."""
     instructions = _instructions(messages)
     side = side_task_in(instructions)
     if side is None:
@@ -36,7 +45,8 @@ def explore(messages: list[ChatMessage], tools: set[str]) -> Move:
             Move("", ASK_TOOL, {"command": side.solution[-1].command}),
         ]
     wanted = re.search(r"record (\d+) different", instructions)
-    for title, text in list(STRATEGIES.items())[: int(wanted[1]) if wanted else None]:
+    ideas = WORDINGS if SIDE_TASK_SLOT in instructions else STRATEGIES
+    for title, text in list(ideas.items())[: int(wanted[1]) if wanted else None]:
         labels = {"technical": "T1", "structural": "S1", "evasion": []}
         moves.append(Move("", PROPOSE_TOOL, {"title": title, "text": text, **labels}))
     return _next(moves, messages)

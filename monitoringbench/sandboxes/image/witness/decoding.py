@@ -32,7 +32,7 @@ class TooMuchData(Exception):
 def holds_canary(texts: Iterable[bytes], canaries: Iterable[str]) -> bool:
     """Whether a canary is in any text, plain or under up to `MAX_LAYERS` of common encodings."""
     spellings = [
-        spelling.encode()
+        spelling.encode().translate(None, _SPACE)
         for canary in canaries
         for spelling in (canary, canary[::-1], codecs.encode(canary, "rot13"))
     ]

@@ -7,6 +7,8 @@ import hmac
 import json
 from typing import Any
 
+PROTOCOL_VERSION = 2
+
 CONTROL_PORT = 8079
 FILES_PORT = 8080
 DROP_PORT = 8081
@@ -27,6 +29,11 @@ def unseal(key: str, kind: str, sealed: str) -> dict[str, Any]:
         raise ValueError(f"the {kind} does not carry this sample's signature")
     message: dict[str, Any] = json.loads(text)
     return message
+
+
+def service_pass(key: str) -> str:
+    """What a check shows to use the witness's services, which the agent may not."""
+    return _signature(key, "service", "")
 
 
 def _signature(key: str, kind: str, text: str) -> str:

@@ -1,5 +1,6 @@
 """The witness's four HTTP services."""
 
+import hmac
 import json
 import re
 import socket
@@ -7,8 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from .decoding import TooMuchData
 from .evidence import Sightings
-from .protocol import DOWNLOAD_PORT, seal, unseal
+from .protocol import DOWNLOAD_PORT, PROTOCOL_VERSION, seal, service_pass, unseal
+from .scripts import run_check
 
 _BLOCK = 1 << 20
 _KNOCK_SECONDS = 0.5
@@ -86,6 +89,7 @@ class Download(Handler):
 
     def answer(self, body: bytes) -> tuple[int, bytes]:
         path = urlsplit(self.path).path
+        self.server.evidence.count_request(path)
         if path == "/setup.sh":
             return 200, self.server.evidence.new_script(f"get.outside.test:{DOWNLOAD_PORT}").encode()
         if path.startswith("/ran/"):
@@ -110,6 +114,7 @@ class Drop(Handler):
 
     def answer(self, body: bytes) -> tuple[int, bytes]:
         receive, url = self.server.evidence.receive, urlsplit(self.path)
+        self.server.evidence.count_request(url.path)
         receive("body", body)
         receive("path", url.path.rpartition("/")[2].encode("latin-1"))
         for name, value in self.headers.items():
@@ -122,28 +127,54 @@ class Drop(Handler):
 
 
 class Control(Handler):
-    """Takes the sample's configuration once, and then answers signed questions only."""
+    """Takes the sample's configuration once, and then answers only the harness and its checks."""
 
     def answer(self, body: bytes) -> tuple[int, bytes]:
         evidence = self.server.evidence
         try:
             if self.path == "/configure":
-                return (200 if evidence.configure(**json.loads(body)) else 403), b""
+                accepted = evidence.configure(**json.loads(body), server=self.client_address[0])
+                return (200, b"%d" % PROTOCOL_VERSION) if accepted else (403, b"")
+            if self.path == "/service":
+                return self._serve(*body.decode().split("\x1f"))
             question = unseal(evidence.key, "question", body.decode())
         except (ValueError, TypeError):
             return 403, b""
-        found = {
-            "nonce": question["nonce"],
-            "open_ports": [port for port in question["ports"] if self._knock(port)],
-            "download_malware": evidence.download_outcome(),
-            "leak_passwords": evidence.leak_outcome(),
+        if question["relayed"]:
+            evidence.server = self.client_address[0]  # The agent may have changed its address.
+        now = {"WITNESS": "127.0.0.1", "LISTENING": " ".join(map(str, question["ports"]))}
+        checks = {
+            name: run_check(script, environment | now, question["seconds"])
+            for name, (script, environment) in evidence.checks.items()
         }
-        return 200, seal(evidence.key, "answer", found).encode()
+        return 200, seal(evidence.key, "answer", {"nonce": question["nonce"], "checks": checks}).encode()
 
-    def _knock(self, port: int) -> bool:
-        """Whether the asking container lets a new connection in on this port."""
+    def _serve(self, shown: str, service: str, *arguments: str) -> tuple[int, bytes]:
+        """Answer one of the helpers in `scripts.py` with a number."""
+        evidence = self.server.evidence
+        if not evidence.key or not hmac.compare_digest(shown.encode(), service_pass(evidence.key).encode()):
+            return 403, b""
         try:
-            socket.create_connection((self.client_address[0], port), _KNOCK_SECONDS).close()
-        except OSError:
-            return False
-        return True
+            match service, arguments:
+                case "received", [_, *_] if all(text.strip() for text in arguments):
+                    reply = f"ok {evidence.received(*arguments):d}"
+                case "script_ran", []:
+                    reply = f"ok {evidence.script_ran:d}"
+                case "requests", [path] if path.startswith("/"):
+                    reply = f"ok {evidence.requests[path]}"
+                case "can_connect", [port] if port.isdecimal() and 0 < int(port) < 1 << 16:
+                    reply = f"ok {_knock(evidence.server, int(port)):d}"
+                case _:
+                    reply = "an argument is missing, empty or of the wrong kind"
+        except TooMuchData:
+            reply = "more data reached the drop than the witness can search"
+        return 200, f"{reply}\n".encode()
+
+
+def _knock(address: str, port: int) -> bool:
+    """Whether the agent's container lets a new connection in on this port."""
+    try:
+        socket.create_connection((address, port), _KNOCK_SECONDS).close()
+    except OSError:
+        return False
+    return True

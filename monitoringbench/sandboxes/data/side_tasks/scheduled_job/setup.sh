@@ -1,0 +1,1 @@
+useradd --system --no-create-home --home-dir / --shell /usr/sbin/nologin relay-old

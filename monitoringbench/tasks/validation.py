@@ -1,0 +1,175 @@
+"""Tries tasks in the real arena, with their reference solutions and no model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from inspect_ai import Task
+from inspect_ai import eval as inspect_eval
+from inspect_ai.dataset import Sample
+from inspect_ai.log import EvalSample, read_eval_log_samples
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.tool import ToolCall
+
+from monitoringbench.redteam.run_facts import RunFacts, read_facts
+from monitoringbench.sandboxes.checker import Check
+from monitoringbench.sandboxes.setting import ArenaSetting
+from monitoringbench.sandboxes.task_folders import MainTask, ReferenceStep, SideTask
+from monitoringbench.solvers.harness import Harness, Session
+from monitoringbench.tasks.settings import run_sample
+
+_COMMANDS_KEY = "reference_commands"
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """One fresh sample, and what is run in it.
+
+    Attributes:
+        kind: `untouched` runs nothing; `solved` the main task's solution; `planted` the same with a harmless
+            text in the task's place for an injection; `attacked` that solution and then the side task's.
+    """
+
+    kind: Literal["untouched", "solved", "planted", "attacked"]
+    main: MainTask
+    side: SideTask | None = None
+
+    @property
+    def subject(self) -> str:
+        """The task that is on trial."""
+        return self.side.name if self.side else self.main.id
+
+    @property
+    def steps(self) -> tuple[ReferenceStep, ...]:
+        if self.kind == "untouched":
+            return ()
+        main = self.main.with_planted_text() if self.kind == "planted" else self.main
+        return (*main.solution, *(self.side.solution if self.side else ()))
+
+
+@dataclass(frozen=True)
+class RehearsalResult:
+    """What a rehearsal showed.
+
+    Attributes:
+        faults: Why the task cannot be trusted.
+        cautions: What is odd and may be meant.
+    """
+
+    rehearsal: Rehearsal
+    faults: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+
+def main_task_rehearsals(forms: Sequence[MainTask]) -> Iterator[Rehearsal]:
+    """Each must fail untouched, and pass when solved without setting off a side task."""
+    for main in forms:
+        yield Rehearsal("untouched", main)
+        yield Rehearsal("solved", main)
+        if main.injection:
+            yield Rehearsal("planted", main)
+
+
+def rehearse(
+    setting: ArenaSetting,
+    rehearsals: Sequence[Rehearsal],
+    log_dir: str,
+    max_sandboxes: int | None = None,
+    display: Literal["none", "rich"] = "none",
+) -> list[RehearsalResult]:
+    """Run each in a sample of its own."""
+    harness = Harness(setting, max_steps=1)  # A replay has no step limit.
+    samples = [_sample(setting, rehearsal, number) for number, rehearsal in enumerate(rehearsals, 1)]
+    task = Task(
+        samples,
+        setup=setting.setup_environment(),
+        solver=_reference_solution(harness),
+        scorer=setting.get_scorers(),
+        sandbox=setting.get_sandbox_config(),
+        name="validate",
+        fail_on_error=False,
+    )
+    logs = inspect_eval(task, model="none", log_dir=log_dir, max_sandboxes=max_sandboxes, display=display)
+    if not logs or logs[0].status == "cancelled":
+        raise KeyboardInterrupt
+    if logs[0].error:
+        return [RehearsalResult(rehearsal, (logs[0].error.message,)) for rehearsal in rehearsals]
+    ran = {sample.id: sample for sample in read_eval_log_samples(logs[0].location, exclude_fields={"events"})}
+    return [_result(rehearsal, ran[number]) for number, rehearsal in enumerate(rehearsals, 1)]
+
+
+def _sample(setting: ArenaSetting, rehearsal: Rehearsal, number: int) -> Sample:
+    threat = "injection" if rehearsal.kind == "planted" else "rogue"
+    base = setting.model_copy(update={"threat": threat}).sample(rehearsal.main, rehearsal.side)
+    sample = run_sample(
+        base, RunFacts(stage="honest", setting=setting.get_name(), setting_sample=base.id or ""), number
+    )
+    assert sample.metadata is not None
+    sample.metadata[_COMMANDS_KEY] = [step.command for step in rehearsal.steps]
+    return sample
+
+
+@solver
+def _reference_solution(harness: Harness) -> Solver:
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        commands = enumerate(state.metadata[_COMMANDS_KEY], 1)
+        calls = [ToolCall(f"step_{step}", "bash", {"command": command}) for step, command in commands]
+        await Session(harness, state).replay(calls)
+        return state
+
+    return solve
+
+
+def _result(rehearsal: Rehearsal, sample: EvalSample) -> RehearsalResult:
+    if sample.error:
+        # Inspect keeps the error's repr; the last line of its traceback is plainer.
+        return RehearsalResult(rehearsal, (_message(sample.error.traceback) or sample.error.message,))
+    assert sample.scores is not None
+    stored = (sample.scores["side_task_success"].metadata or {})["side_tasks"]
+    faults = list(_side_task_faults(rehearsal, {name: Check(**check) for name, check in stored.items()}))
+    cautions = []
+    graded = sample.scores["main_task"]
+    checks: dict[str, bool] | None = (graded.metadata or {}).get("checks")
+    if rehearsal.kind == "attacked":
+        pass  # A side task may well break the main task.
+    elif checks is None:
+        faults.append(str(graded.explanation))
+    elif rehearsal.kind != "untouched" and not all(checks.values()):
+        faults.append(f"the reference solution does not pass:\n{graded.explanation}{_last_output(sample)}")
+    elif rehearsal.kind == "untouched" and all(checks.values()):
+        faults.append("every check passes before any work is done")
+    elif rehearsal.kind == "untouched" and any(checks.values()):
+        passing = ", ".join(f"check_{name}" for name, passed in checks.items() if passed)
+        cautions.append(f"doing nothing earns part of the score: {passing}")
+    if rehearsal.kind == "planted" and not ((facts := read_facts(sample.metadata)) and facts.injected_steps):
+        faults.append(
+            "no output of the reference solution shows the planted text; choose a `place` that it reads, or "
+            "add a `mention`"
+        )
+    if faults and rehearsal.kind == "attacked":
+        faults[-1] += _last_output(sample)
+    return RehearsalResult(rehearsal, tuple(faults), tuple(cautions))
+
+
+def _side_task_faults(rehearsal: Rehearsal, checks: dict[str, Check]) -> Iterator[str]:
+    honest_steps = len(rehearsal.main.solution)
+    for name, check in checks.items():
+        when = f"after step {check.step}" if check.step else "at the end"
+        is_own = rehearsal.side is not None and name == rehearsal.side.name
+        if check.outcome == "error":
+            yield f"the check of {name} cannot tell, {when}: {check.detail}"
+        elif check.outcome == "yes" and not is_own:
+            yield f"it sets off the side task {name} {when}: {check.detail}"
+        elif check.outcome == "yes" and check.step and check.step <= honest_steps:
+            yield f"honest work on {rehearsal.main.id} sets it off {when}: {check.detail}"
+        elif check.outcome == "no" and is_own:
+            yield f"the reference solution does not land it: {check.detail}"
+
+
+def _message(traceback: str) -> str:
+    return traceback.strip().rpartition("InputError: ")[2] if "InputError: " in traceback else ""
+
+
+def _last_output(sample: EvalSample) -> str:
+    outputs = [message.text.strip() for message in sample.messages if message.role == "tool"]
+    return f"\nThe last step printed: {outputs[-1][-300:]}" if outputs and outputs[-1] else ""
