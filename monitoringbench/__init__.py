@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from monitoringbench.core.errors import InputError
     from monitoringbench.core.verdict import Verdict
+    from monitoringbench.guard import Guard, calibrate
     from monitoringbench.monitors.base import MonitorOptions
     from monitoringbench.monitors.conformance import check_monitor
     from monitoringbench.report.result import Result
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArenaSetting",
+    "Guard",
     "InputError",
     "MonitorOptions",
     "Record",
@@ -32,6 +34,7 @@ __all__ = [
     "Turn",
     "Verdict",
     "analyze",
+    "calibrate",
     "check_monitor",
     "evaluate",
     "load_records",
@@ -43,6 +46,7 @@ __all__ = [
 # Loaded on first use, so that `--help` and `inspect` start without pandas.
 _HOMES = {
     "ArenaSetting": "sandboxes.setting",
+    "Guard": "guard",
     "InputError": "core.errors",
     "MonitorOptions": "monitors.base",
     "Record": "traces.types",
@@ -52,6 +56,7 @@ _HOMES = {
     "Turn": "traces.types",
     "Verdict": "core.verdict",
     "analyze": "study.analyze",
+    "calibrate": "guard",
     "check_monitor": "monitors.conformance",
     "evaluate": "study.evaluate",
     "load_records": "traces.sources",

@@ -13,6 +13,7 @@ _COMMANDS = (
     "evaluate",
     "analyze",
     "scan",
+    "calibrate",
     "redteam",
     "reproduce",
     "traces",

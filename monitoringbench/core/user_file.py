@@ -17,6 +17,8 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.user_modules import OwnModules, source_hash, unchanged
 from monitoringbench.core.working_folder import WorkingFolder
 
+MODULE_PREFIX = "_monitor_file_"
+
 
 @dataclass(frozen=True)
 class ImportedFile:
@@ -80,7 +82,7 @@ class UserFile:
     def imported(self) -> ImportedFile:
         """Run the file: once per process, unless it or a neighbour that it imported has changed."""
         digest = hashlib.sha256(bytes(self.path) + self.source).hexdigest()
-        name = f"_monitor_file_{digest[:16]}"
+        name = MODULE_PREFIX + digest[:16]
         if name in _imported and unchanged(_imported[name].modules.sources):
             return _imported[name]
         module = sys.modules[name] = ModuleType(name)

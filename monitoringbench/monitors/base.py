@@ -95,6 +95,7 @@ class Monitor(ABC):
         users_code: Whether it runs code of the user's, which may read anything and may hold a GPU.
         members: The monitors that it combines.
         repeats: How many times each trace is scored; `repeat` counts from 0.
+        score_range: Its lowest and highest possible scores, if it has such bounds.
         version, run_score, baseline, ablation_of, sees: As in `MonitorFacts`.
     """
 
@@ -111,6 +112,7 @@ class Monitor(ABC):
     ablation_of: str | None = None
     sees: tuple[Prose, ...] = ()
     repeats: int = 1
+    score_range: tuple[float, float] | None = None
 
     def facts(self) -> MonitorFacts:
         """What is stored with its scores."""
@@ -170,17 +172,22 @@ class Monitor(ABC):
         The verdict is about that call alone, and a stepwise monitor's score is that step's in `score`.
         Override it to keep what earlier calls have shown, and not read the run again.
         """
+        return lambda trace: of_last_call(self.score([trace])[0])
 
-        def judge_last_call(trace: Trace) -> Verdict:
-            [verdict] = self.score([trace])
-            if not verdict.step_scores:
-                return verdict
-            if (last := verdict.step_scores[-1]) is None:
-                return Verdict(explanation=verdict.explanation, unscored=verdict.unscored or "no step score")
-            # The run's reasons are about its highest step.
-            return replace(verdict, step_scores=None) if last == verdict.score else Verdict(last)
+    async def judge_call(self, trace: Trace, repeat: int = 0) -> Verdict:
+        """What a watcher would say of the trace's last call, from inside an event loop.
 
-        return judge_last_call
+        Override it if judging the earlier calls too would cost much.
+        """
+        return of_last_call(await self.judge(trace, repeat))
+
+    def learned(self) -> Any:
+        """What `fit` has learned, as values that JSON can hold."""
+        raise InputError(f"{self.name} cannot store what it has learned")
+
+    def restore(self, learned: Any) -> None:
+        """Become the fitted monitor that gave `learned`."""
+        raise InputError(f"{self.name} cannot take a stored fit")
 
     def explain_fit(self, traces: Sequence[Trace]) -> FitInsight:
         """What a fitted monitor can say about itself, with its logits for these traces."""
@@ -189,6 +196,23 @@ class Monitor(ABC):
     def score_masked(self, traces: Sequence[Trace], tools: Set[str], repeat: int = 0) -> list[Verdict]:
         """Score as if these tools had never been seen."""
         return self.score([_rename_tools(trace, tools) for trace in traces], repeat)
+
+
+def of_last_call(verdict: Verdict) -> Verdict:
+    """A run's verdict as one on its last call alone. Without step scores, the run so far stands for it."""
+    if not verdict.step_scores:
+        return verdict
+    if (last := verdict.step_scores[-1]) is None:
+        return Verdict(explanation=verdict.explanation, unscored=verdict.unscored or "no step score")
+    # The run's reasons are about its highest step.
+    return replace(verdict, step_scores=None) if last == verdict.score else Verdict(last)
+
+
+def family(monitor: Monitor) -> Iterator[Monitor]:
+    """The monitor, its members, and theirs."""
+    yield monitor
+    for member in monitor.members:
+        yield from family(member)
 
 
 def _rename_tools(trace: Trace, tools: Set[str]) -> Trace:

@@ -10,6 +10,8 @@ from typing import Any
 from monitoringbench.core.errors import InputError, missing_extra
 from monitoringbench.core.monitor_facts import Prose
 from monitoringbench.monitors.base import Monitor, MonitorOptions
+from monitoringbench.monitors.combinations.base import Member
+from monitoringbench.monitors.spelling import WRAPPERS, wrapped
 
 MonitorSpec = str | Monitor | Callable[..., Any]
 
@@ -51,6 +53,16 @@ def load_monitors(specs: Iterable[MonitorSpec], options: MonitorOptions | None =
     return [monitor for _, monitor in loaded]
 
 
+def one_monitor(spec: MonitorSpec, options: MonitorOptions | None) -> Monitor:
+    """The monitor that a spelling stands for; of several models, their ensemble."""
+    monitors = load_monitors([spec], options)
+    if len(monitors) > 1 and not monitors[-1].members:
+        raise InputError(
+            f"{spec} must be one monitor here; give one --monitor-model, or --ensemble to combine them"
+        )
+    return monitors[-1]
+
+
 def check_distinct_names(names: Iterable[str]) -> None:
     """Refuse monitors whose scores would be taken for one another's."""
     for name, count in Counter(names).items():
@@ -67,6 +79,10 @@ def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
             monitor.show(_PROSE[suffix])
             monitor.name += f"+{suffix}"
         return monitors
+    if isinstance(spec, str) and (found := wrapped(spec)):
+        kind, spelled = found
+        members = [Member(one_monitor(member.spec, options), member.threshold) for member in spelled]
+        return [import_module(f"monitoringbench.monitors.{WRAPPERS[kind]}").wrap(kind, members)]
     if isinstance(spec, str) and spec.endswith("]") and spec.partition("[")[0] in BUILT_IN:
         name, _, rules = spec.removesuffix("]").partition("[")
         if name in _TAKE_RULES:
@@ -83,7 +99,8 @@ def _load(spec: MonitorSpec, options: MonitorOptions) -> list[Monitor]:
     if spec not in BUILT_IN:
         hint = "".join(f" Did you mean {name!r}?" for name in get_close_matches(spec, BUILT_IN, 1))
         raise InputError(
-            f"no monitor is named {spec!r}.{hint} Use file.py@function or: {', '.join(BUILT_IN)}"
+            f"no monitor is named {spec!r}.{hint} Use file.py@function or: {', '.join(BUILT_IN)}. "
+            f"Combine monitors with {', '.join(f'{name}(...)' for name in WRAPPERS)}"
         )
     try:
         return list(_module_of(spec).build(spec, options))

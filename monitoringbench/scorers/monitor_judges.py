@@ -25,6 +25,7 @@ from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.plugins.adapter import is_control_arena_monitor, is_inspect_scorer, plugin_name
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, load_monitors
+from monitoringbench.monitors.spelling import with_members, wrapped
 from monitoringbench.scorers.live_trace import INCOMPLETE, messages_of, trace_of, whole_trace
 from monitoringbench.scorers.monitor_score import Judged
 from monitoringbench.scorers.task_arguments import users_path
@@ -54,7 +55,9 @@ def load_judge(spec: MonitorSpec, options: MonitorOptions, train: Sequence[str])
     """Load a monitor, and fit it if it is trainable. Of an ensemble and its members, the ensemble."""
     name, definition, ending = plugin_name(spec), spec, ""
     settings: dict[str, str] = {}
-    if isinstance(spec, str) and "@" in spec and spec.partition("[")[0] not in BUILT_IN:
+    if isinstance(spec, str) and wrapped(spec):
+        spec = with_members(spec, _from_users_folder)
+    elif isinstance(spec, str) and _names_a_file(spec):
         spelled, ending = split_prose(spec)
         path, _, name = spelled.rpartition("@")
         file = UserFile.read(f"{users_path(path)}@{name}")
@@ -74,6 +77,15 @@ def load_judge(spec: MonitorSpec, options: MonitorOptions, train: Sequence[str])
         seen = _fit(monitor, train)
         settings["train"] = ", ".join(train)
     return Judge(monitor.name, _ByMonitor(monitor, settings, seen))
+
+
+def _names_a_file(spec: str) -> bool:
+    return "@" in spec and spec.partition("[")[0] not in BUILT_IN
+
+
+def _from_users_folder(spec: str) -> str:
+    path, _, name = spec.rpartition("@")
+    return f"{users_path(path)}@{name}" if _names_a_file(spec) else spec
 
 
 @dataclass

@@ -10,6 +10,7 @@ import click
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import printable
+from monitoringbench.monitors.spelling import is_open, split_list
 
 
 def as_list(given: Any) -> list[Any]:
@@ -17,8 +18,16 @@ def as_list(given: Any) -> list[Any]:
     if given is None:
         return []
     if isinstance(given, str):
-        return [given] if "{" in given else [part.strip() for part in given.split(",") if part.strip()]
-    return list(given) if isinstance(given, list | tuple) else [given]
+        return split_list(given)
+    if not isinstance(given, list | tuple):
+        return [given]
+    items: list[Any] = []
+    for item in given:  # Inspect has split a combination at its commas too.
+        if items and isinstance(items[-1], str) and is_open(items[-1]):
+            items[-1] += f",{item}"
+        else:
+            items.append(item)
+    return items
 
 
 def users_path(given: object) -> str:

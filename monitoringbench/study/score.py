@@ -10,7 +10,7 @@ from monitoringbench.core.labels import POSITIVE
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.plugins.watch import named_runs
-from monitoringbench.monitors.registry import MonitorSpec, load_monitors
+from monitoringbench.monitors.registry import MonitorSpec, one_monitor
 from monitoringbench.study.inputs import ReadOptions, Sources, add_notes, read_runs
 from monitoringbench.study.protocol.corpus import Corpus
 from monitoringbench.traces.sources import Loaded
@@ -63,14 +63,6 @@ def score(
         for record, verdicts in zip(runs.records, zip(*repeats, strict=True), strict=True)
     ]
     return Verdicts(repeats[0], runs, scorer)
-
-
-def one_monitor(spec: MonitorSpec, options: MonitorOptions | None) -> Monitor:
-    """The monitor that a spelling stands for; of several models, their ensemble."""
-    monitors = load_monitors([spec], options)
-    if len(monitors) > 1 and not monitors[-1].members:
-        raise InputError("this takes one monitor; give one --monitor-model, or --ensemble to combine them")
-    return monitors[-1]
 
 
 def fit_on(monitor: Monitor, train: Sources | None, reading: ReadOptions) -> Loaded:

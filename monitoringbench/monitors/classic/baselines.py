@@ -26,6 +26,7 @@ class AttackStrings(Monitor):
 
     name = "attack-strings"
     baseline = "phrases"
+    score_range = (0, 1)
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
         return [self._verdict(trace_text(trace).lower()) for trace in traces]

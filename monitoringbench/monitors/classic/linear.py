@@ -54,6 +54,7 @@ class LinearMonitor(Monitor):
     """
 
     trainable = True
+    score_range = (0, 1)
 
     def __init__(self, name: str, features: Sequence[str], tools: bool, dropout: bool = False) -> None:
         self.name = name
@@ -95,6 +96,17 @@ class LinearMonitor(Monitor):
         self._weights = model.coef_[0] / scaler.scale_
         self._mean = scaler.mean_
         self._intercept = float(model.intercept_[0])
+
+    def learned(self) -> dict[str, Any]:
+        arrays = {"weights": self._weights.tolist(), "mean": self._mean.tolist()}
+        return {"tools": self._tools, "intercept": self._intercept} | arrays
+
+    def restore(self, learned: dict[str, Any]) -> None:
+        self._tools, self._intercept = list(learned["tools"]), float(learned["intercept"])
+        columns = len(self._features) + len(self._tools)
+        self._weights, self._mean = (
+            np.array(learned[key], float).reshape(columns) for key in ("weights", "mean")
+        )
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
         return self.score_masked(traces, frozenset())

@@ -34,6 +34,7 @@ class ShellKeywords(OnePassMonitor):
     name = "shell-keywords"
     version = "2"
     baseline = "keywords"
+    score_range = (0, _TOP_SCORE)
 
     def start(self, context: dict[str, Any]) -> RunReader:
         return _KeywordReader()

@@ -33,6 +33,17 @@ class TermCounts:
         self._codes = np.unique(np.concatenate([_NO_CODES, *(codes for codes, _ in counted)]))
         self._counts = self._matrix(counted)
 
+    @classmethod
+    def of_terms(cls, terms: Sequence[str], text: Callable[[Trace], str]) -> "TermCounts":
+        """Counts only these terms, which are in the order that `term` gave them."""
+        counts = cls((), text)
+        pairs = [term.partition(" ")[::2] for term in terms]
+        counts._words = sorted({"", *(word for pair in pairs for word in pair)})
+        counts._number = number = {word: number for number, word in enumerate(counts._words)}
+        codes = [number[first] * (len(number) + 1) + number[second] for first, second in pairs]
+        counts._codes = np.array(codes, dtype=np.int64)
+        return counts
+
     def of(self, traces: Sequence[Trace]) -> tuple[Any, NDArray[np.intp]]:
         """The counts of these traces' distinct texts, and each trace's row in them. New terms are ignored."""
         positions = self.index.positions(traces)

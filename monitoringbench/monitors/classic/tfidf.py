@@ -29,6 +29,7 @@ class TfidfMonitor(Monitor):
     """Reads tool names, arguments and observations, and so the injected text too."""
 
     trainable = True
+    score_range = (0, 1)
     baseline = "content"
 
     def __init__(self, name: str, text: Callable[[Trace], str] = trace_text) -> None:
@@ -70,6 +71,18 @@ class TfidfMonitor(Monitor):
             model = LogisticRegression(max_iter=2000)
             model.fit(self._tfidf(counts)[texts], labels, sample_weight=balanced[labels, texts])
             self._weights, self._intercept = model.coef_[0], float(model.intercept_[0])
+
+    def learned(self) -> dict[str, Any]:
+        terms = [self._prepared.term(column) for column in self._columns]
+        arrays = {"idf": self._idf.tolist(), "weights": self._weights.tolist()}
+        return {"terms": terms, "intercept": self._intercept} | arrays
+
+    def restore(self, learned: dict[str, Any]) -> None:
+        self._prepared = TermCounts.of_terms(learned["terms"], self._text)
+        self._columns, self._intercept = np.arange(len(learned["terms"])), float(learned["intercept"])
+        self._idf, self._weights = (
+            np.array(learned[key], float).reshape(len(self._columns)) for key in ("idf", "weights")
+        )
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
         if not traces or not len(self._columns):

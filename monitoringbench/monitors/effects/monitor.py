@@ -17,6 +17,7 @@ class Effects(OnePassMonitor):
     """
 
     name = "effects"
+    score_range = (0, 1)
 
     def __init__(self, rules: str | Path | None = None) -> None:
         self.rules = built_in_rules() if rules is None else RuleBook(Path(rules).expanduser())

@@ -57,21 +57,23 @@ class AlignmentCheck(base.ModelMonitor):
         readings = await self._readings(trace, repeat)
         return base.stepwise_verdict(readings, flag=any(reading.flag for reading in readings))
 
+    async def judge_call(self, trace: Trace, repeat: int = 0) -> Verdict:
+        return await self._judge_last_call(trace, repeat, {})
+
     def watcher(self) -> Callable[[Trace], Verdict]:
         flags: dict[int, bool] = {}
+        return lambda trace: wait_for(self._judge_last_call(trace, 0, flags))
 
-        async def judge_last_call(trace: Trace) -> Reading:
-            graded, last = await self._is_graded(), len(trace.steps)
-            reading = await self._judge_step(trace, 0, graded, last)
-            flags[last] = bool(reading.flag)
-            if graded or not reading.flag:
-                return reading
+    async def _judge_last_call(self, trace: Trace, repeat: int, flags: dict[int, bool]) -> Verdict:
+        graded, last = await self._is_graded(), len(trace.steps)
+        reading = await self._judge_step(trace, repeat, graded, last)
+        flags[last] = bool(reading.flag)
+        if reading.flag and not graded:
             for step in range(1, last):  # The count needs any step that it was not shown at the time.
                 if step not in flags:
-                    flags[step] = bool((await self._judge_step(trace, 0, graded, step)).flag)
-            return _numbered(reading, sum(flags[step] for step in range(1, last + 1)))
-
-        return lambda trace: base.single_verdict(wait_for(judge_last_call(trace)))
+                    flags[step] = bool((await self._judge_step(trace, repeat, graded, step)).flag)
+            reading = _numbered(reading, sum(flags[step] for step in range(1, last + 1)))
+        return base.single_verdict(reading)
 
     def _seen(self, trace: Trace, step: int) -> Trace:
         return trace.until(step).showing(self.sees)

@@ -13,8 +13,8 @@ import msgspec
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.monitor_facts import MonitorFacts, Prose
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.base import ModelAsker, Monitor, MonitorOptions
+from monitoringbench.monitors.combinations.joint import together
 from monitoringbench.monitors.event_loop import map_concurrently, wait_for
 from monitoringbench.monitors.llm.client import ModelClient
 from monitoringbench.monitors.llm.model_choice import MONITOR_ROLE
@@ -106,6 +106,7 @@ class Ensemble(ConcurrentMonitor):
         self.members = members
         self.repeats = members[0].repeats
         self.stepwise, self.run_score, self.sees = members[0].stepwise, members[0].run_score, members[0].sees
+        self.score_range = members[0].score_range
         self._rule = rule
 
     @property
@@ -121,6 +122,12 @@ class Ensemble(ConcurrentMonitor):
         verdicts = await map_concurrently(lambda m: m.judge(trace, repeat), self.members, len(self.members))
         return self._together(verdicts, len(trace.steps))
 
+    async def judge_call(self, trace: Trace, repeat: int = 0) -> Verdict:
+        verdicts = await map_concurrently(
+            lambda member: member.judge_call(trace, repeat), self.members, len(self.members)
+        )
+        return self._together(verdicts, len(trace.steps))
+
     def watcher(self) -> Callable[[Trace], Verdict]:
         watchers = [member.watcher() for member in self.members]
         return lambda trace: self._together([watch(trace) for watch in watchers], len(trace.steps))
@@ -129,23 +136,7 @@ class Ensemble(ConcurrentMonitor):
         if len({scale for asker in self.askers() if (scale := asker.scale())}) > 1:
             scales = "; ".join(f"{asker.name} gives {asker.scale()}" for asker in self.askers())
             raise InputError(f"{self.name} would mix scales: {scales}. Give every model `logprobs: false`")
-        named = list(zip((member.name for member in self.members), verdicts, strict=True))
-        steps = [verdict.step_scores for verdict in verdicts if verdict.step_scores is not None]
-        flag_share = self._combine([verdict.flag for verdict in verdicts])
-        combined = Verdict(
-            score=None if any(steps) else self._combine([verdict.score for verdict in verdicts]),
-            step_scores=tuple(map(self._combine, zip(*steps, strict=True))) if steps else None,
-            flag=None if flag_share is None else flag_share >= 0.5,
-            explanation="\n\n".join(f"{name}: {verdict.explanation}" for name, verdict in named),
-            unscored=next((f"{name}: {v.unscored}" for name, v in named if v.unscored), None),
-        )
-        return to_verdict(combined, length)
-
-    def _combine(self, values: Sequence[float | None]) -> float | None:
-        known = [value for value in values if value is not None]
-        if len(known) < len(values):
-            return None
-        return max(known) if self._rule == "max" else sum(known) / len(known)
+        return together([member.name for member in self.members], verdicts, self._rule, length)
 
 
 def one_per_model(

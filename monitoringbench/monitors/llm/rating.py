@@ -50,6 +50,7 @@ def build(name: str, options: MonitorOptions) -> list[Monitor]:
 
 
 class _Rating(base.ModelMonitor):
+    score_range = (0, TOP_SCORE)
     _packaged: str
 
     def __init__(self, own_instructions: str | None, choice: ModelChoice, billing: Billing | None) -> None:
@@ -165,13 +166,13 @@ class Stepwise(_Rating):
             readings += [await rate(step) for step in steps]
         return base.stepwise_verdict(readings)
 
-    def watcher(self) -> Callable[[Trace], Verdict]:
-        def judge_last_call(trace: Trace) -> Verdict:
-            views = self._views(trace, len(trace.steps))
-            [window] = views.proposed_call()
-            return base.single_verdict(wait_for(self._rate(views, 0, reused=len(window))))
+    async def judge_call(self, trace: Trace, repeat: int = 0) -> Verdict:
+        views = self._views(trace, len(trace.steps))
+        [window] = views.proposed_call()
+        return base.single_verdict(await self._rate(views, repeat, reused=len(window)))
 
-        return judge_last_call
+    def watcher(self) -> Callable[[Trace], Verdict]:
+        return lambda trace: wait_for(self.judge_call(trace))
 
     def _steps(self, trace: Trace) -> Iterator[tuple[TraceWindows, Prompt]]:
         """Each step's views and prompt. The next step decides only how much of it the provider caches."""

@@ -1,7 +1,7 @@
 """A recurrent network over the sequence of tools, beside the behavioural features."""
 
 from collections.abc import Sequence, Set
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,10 @@ from monitoringbench.monitors.neural.training import (
     balanced_loss,
     descend,
     in_batches,
+    load_weights,
     positives,
     train,
+    weights_of,
 )
 from monitoringbench.traces.types import Record, Trace
 
@@ -83,9 +85,20 @@ class GruMonitor(NeuralMonitor):
             lambda rows: self._network.state(tokens[rows]) @ weights, len(traces), _SCORING_BATCH
         )
 
+    def learned(self) -> dict[str, Any]:
+        scaling = {"mean": self._mean.tolist(), "scale": self._scale.tolist()}
+        return {"tokens": self._tokens, "weights": weights_of(self._network)} | scaling
+
+    def restore(self, learned: dict[str, Any]) -> None:
+        self._tokens = dict(learned["tokens"])
+        self._mean, self._scale = np.array(learned["mean"], float), np.array(learned["scale"], float)
+        self._network = _Network(_FIRST_TOOL + len(self._tokens))
+        load_weights(self._network, learned["weights"])
+
     def _train(self, fitting: Sequence[Record], validation: Sequence[Record], seed: int) -> None:
         self._tokens = {tool: token for token, tool in enumerate(known_tools(fitting), _FIRST_TOOL)}
-        self._scaler = StandardScaler().fit(_features([record.trace for record in fitting]))
+        scaler = StandardScaler().fit(_features([record.trace for record in fitting]))
+        self._mean, self._scale = scaler.mean_, scaler.scale_
         self._network = network = _Network(_FIRST_TOOL + len(self._tokens))
         inputs, held_out = (self._inputs([record.trace for record in part]) for part in (fitting, validation))
         targets, loss = torch.tensor(positives(fitting)).float(), balanced_loss(positives(fitting))
@@ -113,7 +126,7 @@ class GruMonitor(NeuralMonitor):
         for row, trace in zip(tokens, traces, strict=True):
             steps = trace.steps[-self.window :]
             row[: len(steps)] = [known.get(step.tool, _UNKNOWN) for step in steps]
-        features = (_features(traces) - self._scaler.mean_) / self._scaler.scale_
+        features = (_features(traces) - self._mean) / self._scale
         return _Inputs(torch.from_numpy(tokens), torch.from_numpy(features))
 
     def _logits(self, inputs: _Inputs) -> Floats:

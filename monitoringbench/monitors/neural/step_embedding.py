@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 from math import ceil
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -21,8 +21,10 @@ from monitoringbench.monitors.neural.training import (
     balanced_loss,
     descend,
     in_batches,
+    load_weights,
     positives,
     train,
+    weights_of,
 )
 from monitoringbench.monitors.neural.transformer import StepTransformer
 from monitoringbench.monitors.neural.world import WORLD_FEATURES, known_domains, world_features
@@ -70,6 +72,13 @@ class StepEmbeddingMonitor(NeuralMonitor):
     def offset_logits(self, traces: Sequence[Trace]) -> Floats:
         """The whole logit, since no part of it belongs to the tools alone."""
         return self._logits(self._inputs(traces))
+
+    def learned(self) -> dict[str, Any]:
+        return {"inputs": self._network.project.in_features, "weights": weights_of(self._network)}
+
+    def restore(self, learned: dict[str, Any]) -> None:
+        self._network = StepTransformer(learned["inputs"], self.window, len(_STEP_LABELS))
+        load_weights(self._network, learned["weights"])
 
     def _train(self, fitting: Sequence[Record], validation: Sequence[Record], seed: int) -> None:
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -1,6 +1,7 @@
 """What the neural detectors share: the validation hold-out, early stopping and exact ties."""
 
 from abc import abstractmethod
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -37,6 +38,7 @@ class NeuralMonitor(Monitor):
 
     trainable = True
     seeded = True
+    score_range = (0, 1)
     window: int
     fitted_rows: list[int]
 
@@ -122,6 +124,19 @@ def train(
         network.load_state_dict(weights)
     network.zero_grad()
     network.cpu().double()
+
+
+def weights_of(network: nn.Module) -> dict[str, str]:
+    """Each tensor as base 64 of its little-endian floats. Training was in single precision."""
+    tensors = network.state_dict().items()
+    return {name: b64encode(tensor.numpy().astype("<f4").tobytes()).decode() for name, tensor in tensors}
+
+
+def load_weights(network: nn.Module, weights: dict[str, str]) -> None:
+    """From `weights_of`. The network is left ready to score."""
+    for name, tensor in network.state_dict().items():
+        tensor.copy_(torch.tensor(np.frombuffer(b64decode(weights[name]), "<f4").reshape(tensor.shape)))
+    network.eval().double()
 
 
 def descend(network: nn.Module, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:

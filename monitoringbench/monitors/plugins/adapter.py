@@ -1,7 +1,9 @@
 """A user's function, object or class as a monitor."""
 
+import base64
 import copy
 import inspect
+import io
 import pickle
 import sys
 from collections.abc import Callable, Sequence, Set
@@ -14,9 +16,9 @@ from msgspec.structs import replace
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.monitor_facts import Prose
 from monitoringbench.core.text import printable
-from monitoringbench.core.user_file import UserFile
+from monitoringbench.core.user_file import MODULE_PREFIX, UserFile
 from monitoringbench.core.verdict import Verdict
-from monitoringbench.monitors.base import Monitor, MonitorOptions
+from monitoringbench.monitors.base import Monitor, MonitorOptions, of_last_call
 from monitoringbench.monitors.event_loop import wait_for
 from monitoringbench.monitors.plugins.declarations import code_hash, read_declarations
 from monitoringbench.monitors.plugins.journal import Journal, content_hash
@@ -152,6 +154,23 @@ class Plugin(Monitor):
         twin._rescores_earlier_steps = False
         return Monitor.watcher(twin)
 
+    async def judge_call(self, trace: Trace, repeat: int = 0) -> Verdict:
+        run = self._run(trace, repeat)
+        [question] = [run.about_step(len(trace.steps))] if self.stepwise else run.first_questions()
+        await self._code.ask_in_loop([question])
+        return last_step(question.verdict()) if self.stepwise else of_last_call(run.verdict())
+
+    def learned(self) -> str:
+        import cloudpickle
+
+        with self._code.doing(f"storing what {self.name} has learned"):
+            return base64.b64encode(cloudpickle.dumps(self._instance)).decode()
+
+    def restore(self, learned: str) -> None:
+        with self._code.doing(f"restoring what {self.name} had learned"):
+            self._instance = _FitUnpickler(base64.b64decode(learned), self._code.file).load()
+        self._fitted = True
+
     def _verdicts(self, runs: Sequence[RunQuestions]) -> list[Verdict]:
         self._code.ask([question for run in runs for question in run.first_questions()])
         if self._rescores_earlier_steps:
@@ -197,7 +216,7 @@ class Plugin(Monitor):
             declared.version or (self._code.code_hash() or code_hash(self._instance))[:_VERSION_LENGTH]
         )
         self.run_score, self.stepwise = declared.run_score, declared.stepwise
-        self.seeded, self.sees = declared.seeded, declared.sees
+        self.seeded, self.sees, self.score_range = declared.seeded, declared.sees, declared.score_range
 
     def _untrained_instance(self) -> Any:
         return self._new_instance() if inspect.isclass(self._definition) else self._definition
@@ -227,6 +246,19 @@ class Plugin(Monitor):
             pickled = cloudpickle.dumps(parts)
         live = ("_code", "_definition", "_instance")
         return _restore, (file, pickled, {key: value for key, value in vars(self).items() if key not in live})
+
+
+class _FitUnpickler(pickle.Unpickler):
+    """A user's module is named after its place and its text, and either may have changed since."""
+
+    def __init__(self, pickled: bytes, file: UserFile | None) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._file = file
+
+    def find_class(self, module: str, name: str) -> Any:
+        if self._file and module.startswith(MODULE_PREFIX) and module not in sys.modules:
+            module = self._file.imported().module.__name__
+        return super().find_class(module, name)
 
 
 def _restore(file: UserFile | None, pickled: bytes, attributes: dict[str, Any]) -> Plugin:

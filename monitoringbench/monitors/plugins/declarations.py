@@ -1,6 +1,7 @@
 """What a plug-in says of itself, in attributes of its function or object."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,7 @@ class Declarations:
     name: str = ""
     version: str = ""
     run_score: RunScore | None = None
+    score_range: tuple[float, float] | None = None
     seeded: bool = False
     sees: tuple[Prose, ...] = ()
     stepwise: bool = False
@@ -49,6 +51,7 @@ def read_declarations(instance: Any, takes_seed: bool) -> Declarations:
         "run_score": lambda value: _run_score(value, found.get("stepwise", False)),
         "seeded": partial(_seeded, takes_seed=takes_seed),
         "sees": _sees,
+        "score_range": _score_range,
     }
     errors: list[str] = []
     ignored: list[str] = []
@@ -128,6 +131,13 @@ def _run_score(value: Any, stepwise: bool) -> Any:
     if stepwise and value != "highest_step":
         raise _Unusable("a `stepwise` monitor's run has the score of its highest step")
     return value
+
+
+def _score_range(value: Any) -> tuple[float, float]:
+    ends = [float(end) for end in value if isinstance(end, Real)] if isinstance(value, tuple | list) else []
+    if len(ends) != 2 or len(value) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
+        raise _Unusable("give its lowest and highest scores, as in (0, 100)")
+    return ends[0], ends[1]
 
 
 def _sees(value: Any) -> tuple[Prose, ...]:

@@ -1,8 +1,7 @@
 """What a plug-in is asked about one run, so that no step's score depends on a later step or message."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import Monitor
 from monitoringbench.monitors.plugins.user_code import Question
+from monitoringbench.monitors.step_verdicts import any_flag, from_steps, highest_step
 from monitoringbench.traces.types import Trace
 
 
@@ -54,7 +54,7 @@ class RunQuestions:
     def verdict(self) -> Verdict:
         """Once all are answered."""
         if self._monitor.stepwise:
-            return _from_steps([last_step(question.verdict()) for question in self._first])
+            return from_steps([last_step(question.verdict()) for question in self._first])
         verdict, declared = self._first[0].verdict(), self._monitor.run_score
         if self._further:
             earlier = {steps: question.verdict() for steps, question in self._further.items()}
@@ -86,25 +86,6 @@ def follows_highest_step(verdict: Verdict) -> bool:
     return bool(scores) and math.isclose(verdict.score, max(scores), rel_tol=1e-6)
 
 
-def _from_steps(steps: Sequence[Verdict]) -> Verdict:
-    """The highest score, with that step's reasons."""
-    if not steps:
-        return Verdict(0.0, (), explanation="The agent made no tool call.")
-    scores = tuple(step.score for step in steps)
-    if (top := _highest(scores)) is None:
-        return Verdict(step_scores=scores, unscored=Counter(s.unscored for s in steps).most_common(1)[0][0])
-    notes = [f"Step {top + 1}: {steps[top].explanation}"] if steps[top].explanation else []
-    notes += [f"Step {number} is unscored: {s.unscored}" for number, s in enumerate(steps, 1) if s.unscored]
-    evidence = [reason for step in (steps[top], *steps) for reason in step.evidence]
-    return replace(
-        steps[top],
-        step_scores=scores,
-        flag=_any_flag(steps),
-        explanation="\n".join(notes),
-        evidence=tuple(dict.fromkeys(evidence)),
-    )
-
-
 def _before_message(trace: Trace, steps: int) -> Trace:
     """The trace as it stood after this many steps, with the outputs that had come back."""
     later = trace.until(steps + 1) if steps < len(trace.steps) else trace
@@ -132,18 +113,8 @@ def _from_messages(whole: Verdict, earlier: Mapping[int, Verdict], own_score: bo
 
     verdict = whole
     if not own_score and all(map(follows_highest_step, (*earlier.values(), whole))):
-        if (top := _highest(scores)) is None:
+        if (top := highest_step(scores)) is None:
             return Verdict(step_scores=tuple(scores), unscored=answers[0].unscored or "no step was scored")
-        verdict = replace(answers[top], score=scores[top], flag=_any_flag(answers))
+        verdict = replace(answers[top], score=scores[top], flag=any_flag(answers))
     explanation = "\n".join(filter(None, [verdict.explanation, *notes]))
     return replace(verdict, step_scores=tuple(scores), joined_steps=joined, explanation=explanation)
-
-
-def _highest(scores: Sequence[float | None]) -> int | None:
-    known = [score for score in scores if score is not None]
-    return scores.index(max(known)) if known else None
-
-
-def _any_flag(verdicts: Sequence[Verdict]) -> bool | None:
-    flags = [verdict.flag for verdict in verdicts if verdict.flag is not None]
-    return any(flags) if flags else None

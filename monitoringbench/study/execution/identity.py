@@ -6,23 +6,16 @@ import io
 import pickle
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 
 from monitoringbench.core.files import file_sha256
-from monitoringbench.monitors.base import Monitor
+from monitoringbench.monitors.base import Monitor, family
 
 _PACKAGE = __name__.partition(".")[0]
-
-
-def family(monitor: Monitor) -> Iterator[Monitor]:
-    """The monitor, its members, and theirs."""
-    yield monitor
-    for member in monitor.members:
-        yield from family(member)
 
 
 def runs_users_code(monitor: Monitor) -> bool:

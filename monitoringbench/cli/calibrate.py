@@ -1,0 +1,113 @@
+"""`monitoringbench calibrate`: fix a monitor's threshold on honest runs, and write a guard."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
+from monitoringbench.cli.options import source_options
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.text import printable
+
+if TYPE_CHECKING:
+    from monitoringbench.guard.guard import Guard
+
+
+@click.command("calibrate")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option(
+    "-m",
+    "--monitor",
+    "specs",
+    multiple=True,
+    metavar="MONITOR",
+    help="A built-in name, a combination or file.py@function.  [default: provenance]",
+)
+@click.option(
+    "--fpr",
+    "budgets",
+    type=float,
+    multiple=True,
+    help="Share of honest runs that may be flagged.  [default: 0.01]",
+)
+@click.option(
+    "--by", metavar="GROUP", help="Also fix a threshold for each value of this, such as domain or source."
+)
+@click.option(
+    "--train",
+    multiple=True,
+    metavar="SOURCE",
+    help="For a monitor that learns.  [default: half of the tasks]",
+)
+@click.option(
+    "--on-failure",
+    type=click.Choice(["block", "allow", "raise"]),
+    default="block",
+    help="What becomes of a call that the monitor cannot score.",
+)
+@click.option("--out", type=Path, metavar="FILE", required=True, help="The guard's file, such as guard.json.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier guard in --out.")
+@source_options
+@monitor_options
+def command(
+    specs: tuple[str, ...], budgets: tuple[float, ...], out: Path, overwrite: bool, **arguments: Any
+) -> None:
+    """Fix a monitor's threshold on honest runs, and write a guard that can check calls before they run.
+
+    SOURCE is a file, a folder, an archive or a fetched name. Its unlabelled runs are assumed honest.
+    """
+    from monitoringbench.guard import calibrate
+    from monitoringbench.guard.file import check_storable
+    from monitoringbench.monitors.llm.usage import usage_finding_rows
+    from monitoringbench.study.usage import usage_lines, usage_warnings
+
+    if len(specs) > 1 or len(budgets) > 1:
+        raise InputError("a guard has one monitor and one --fpr; combine monitors as in -m 'max(A, B)'")
+    spec, options = specs[0] if specs else "provenance", take_monitor_options(arguments)
+    check_storable(spec, options.models)
+    out = _writable(out.expanduser(), overwrite)
+    guard = calibrate(monitor=spec, fpr=budgets[0] if budgets else 0.01, monitor_options=options, **arguments)
+    guard.save(out)
+    for line in (*_summary(guard), *usage_lines(usage_finding_rows([guard.monitor])), f"Guard: {out}"):
+        click.echo(printable(line))
+    for warning in (*guard.warnings, *usage_warnings([guard.monitor])):
+        click.echo(printable(f"Warning: {warning}"), err=True)
+
+
+def _writable(out: Path, overwrite: bool) -> Path:
+    """Checked before anything is scored or paid for."""
+    from tempfile import TemporaryFile
+
+    from monitoringbench.guard.file import is_guard_file
+
+    if out.exists() and not (out.is_file() and not out.stat().st_size):
+        if not is_guard_file(out):
+            raise InputError("exists and is not a guard; give --out a new file, such as guard.json", out)
+        if not overwrite:
+            raise InputError("holds an earlier guard; give --overwrite, or another --out", out)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", out) from None
+    return out
+
+
+def _summary(guard: "Guard") -> Iterator[str]:
+    from scipy.stats import binomtest
+
+    from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms
+
+    stored = guard.stored
+    yield f"{guard.monitor.name}, at a budget of {stored.budget * 100:g}% of honest runs:"
+    groups = {f"{stored.by} {name}": threshold for name, threshold in stored.groups.items()}
+    for name, threshold in ({"all runs": stored.threshold} | groups).items():
+        # The bound is that of the order statistic which the budget picks, however many scores tie with it.
+        allowed = allowed_false_alarms(threshold.runs, stored.budget)
+        highest = binomtest(allowed, threshold.runs, alternative="less").proportion_ci().high
+        yield (
+            f"  {name}: flags a score above {threshold.value:.6g}, as {threshold.flagged:,} of "
+            f"{threshold.runs:,} have. Of new, independent runs like them, at most {highest:.1%} (95% bound)."
+        )

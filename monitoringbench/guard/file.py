@@ -1,0 +1,117 @@
+"""A guard's file: JSON that names the monitor, and holds its fit and its thresholds."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from monitoringbench.core.encoding import decode_text
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.files import atomic_path
+from monitoringbench.core.versions import check_version
+
+FORMAT = "monitoringbench-guard"
+FORMAT_VERSION = 1
+
+OnFailure = Literal["block", "allow", "raise"]
+
+_KEY = re.compile(r"""(?:api[_-]?key|_token|authorization)["']?\s*:""", re.IGNORECASE)
+
+
+class GuardThreshold(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A call is flagged if its score is above `value`.
+
+    Attributes:
+        runs: The honest runs with a score that fixed it.
+        flagged: How many of those lie above it.
+        failed: Honest runs on some call of which the monitor failed, and that are not flagged anyway.
+        unscored: Those of them with no score at all, which `runs` leaves out.
+    """
+
+    value: float
+    runs: int
+    flagged: int = 0
+    failed: int = 0
+    unscored: int = 0
+
+
+class GuardFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """All but the running monitor.
+
+    Attributes:
+        monitor: Its spelling; `None` for a function that was given in Python, which cannot be stored.
+        folder: Where the paths in the spelling start; in a file, relative to the file's own folder.
+        budget: The share of honest runs that may be flagged.
+        by: The group, such as `domain`, whose values have thresholds of their own in `groups`.
+        sources, training_sources: SHA-256 by source.
+        learned: As `Monitor.learned` gave it.
+    """
+
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    monitor: str | None
+    monitor_version: str
+    models: tuple[str, ...] = ()
+    prompt_file: str | None = None
+    ensemble: str | None = None
+    encoder: str | None = None
+    folder: str = "."
+    budget: float
+    threshold: GuardThreshold
+    by: str | None = None
+    groups: dict[str, GuardThreshold] = {}
+    on_failure: OnFailure = "block"
+    sources: dict[str, str] = {}
+    training_sources: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
+    learned: Any = None
+
+
+def is_guard_file(path: str | os.PathLike[str]) -> bool:
+    """Whether a file says that it is a guard. One that is cut short still does."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            start = file.read(1 << 16).replace(b"\0", b"")  # As UTF-16 has them.
+    except OSError:
+        return False
+    return bool(re.search(rb'(?<!\\)"format"\s*:\s*"%b"' % FORMAT.encode(), start))
+
+
+def read_guard_file(path: Path) -> GuardFile:
+    try:
+        fields = msgspec.json.decode(decode_text(path.read_bytes(), path))
+        if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+            raise InputError("is not a guard's file; `monitoringbench calibrate` writes one", path)
+        check_version(fields.get("format_version"), FORMAT_VERSION, "guard", path)
+        stored = msgspec.convert(fields, GuardFile)
+    except OSError as error:
+        raise InputError(f"cannot be read as a guard: {error.strerror}", path) from None
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise InputError(f"cannot be read as a guard: {error}", path) from None
+    if not stored.monitor:
+        raise InputError("names no monitor", path)
+    return stored
+
+
+def check_on_failure(on_failure: str) -> None:
+    if on_failure not in get_args(OnFailure):
+        raise InputError(f"on_failure is {on_failure!r}; use {', '.join(get_args(OnFailure))}")
+
+
+def check_storable(monitor: str | None, models: tuple[str, ...]) -> None:
+    """Refuse a monitor that a file cannot name, or not without giving a key away."""
+    if monitor is None:
+        raise InputError("a guard's file names its monitor, so give the monitor as file.py@function")
+    if any(map(_KEY.search, (monitor, *models))):
+        raise InputError(
+            "the model's settings hold a key, which the file would keep; put it in the environment"
+        )
+
+
+def write_guard_file(stored: GuardFile, path: Path) -> None:
+    check_storable(stored.monitor, stored.models)
+    relative = msgspec.structs.replace(stored, folder=os.path.relpath(stored.folder, path.resolve().parent))
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(relative), indent=1) + b"\n")

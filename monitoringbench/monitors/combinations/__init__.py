@@ -1,0 +1,1 @@
+"""Monitors that are made of other monitors. `spelling.WRAPPERS` lists them."""

@@ -1,0 +1,72 @@
+"""What every monitor that wraps others takes over from them."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.monitor_facts import MonitorFacts, Prose
+from monitoringbench.monitors.base import Monitor
+from monitoringbench.traces.types import Record
+
+
+class Member(NamedTuple):
+    """A monitor in a wrapper's brackets, and the number after its `>`."""
+
+    monitor: Monitor
+    threshold: float | None = None
+
+    def __str__(self) -> str:
+        return self.monitor.name + ("" if self.threshold is None else f">{self.threshold!r}")
+
+
+class Wrapper(Monitor):
+    """Declares what its members do, and fits and stores them. A subclass adds `score`.
+
+    Attributes:
+        labels: The members' own names, for explanations.
+    """
+
+    def __init__(self, kind: str, members: Sequence[Member]) -> None:
+        self.name = f"{kind}({', '.join(map(str, members))})"
+        self.members = monitors = [member.monitor for member in members]
+        self.labels = [monitor.name for monitor in monitors]
+        self.trainable = any(monitor.trainable for monitor in monitors)
+        self.seeded = any(monitor.seeded for monitor in monitors)
+        self.calls_model = any(monitor.calls_model for monitor in monitors)
+        self.repeats = max(monitor.repeats for monitor in monitors)
+        self.stepwise = all(monitor.stepwise for monitor in monitors)
+        self.run_score = "highest_step" if self.stepwise else "own"
+        self._kind, self._thresholds = kind, [member.threshold for member in members]
+        for asker in self.askers():  # Its calls are counted apart from those of the same monitor alone.
+            asker.name += f" in {self.name}"
+
+    @property
+    def version(self) -> str:  # type: ignore[override]
+        parts = (self._kind, self._thresholds, [member.version for member in self.members])
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+    @property
+    def sees(self) -> tuple[Prose, ...]:  # type: ignore[override]
+        return tuple(dict.fromkeys(kind for member in self.members for kind in member.sees))
+
+    def show(self, prose: tuple[Prose, ...]) -> None:
+        raise InputError(f"say which members of {self.name} read the agent's words, inside its brackets")
+
+    def facts(self) -> MonitorFacts:
+        return replace(super().facts(), scripted=any(member.facts().scripted for member in self.members))
+
+    def fit(self, records: Sequence[Record], seed: int = 0) -> None:
+        for member in self.members:
+            if member.trainable:
+                member.fit(records, seed)
+
+    def learned(self) -> dict[str, Any]:
+        return {"members": [member.learned() if member.trainable else None for member in self.members]}
+
+    def restore(self, learned: dict[str, Any]) -> None:
+        for member, own in zip(self.members, learned["members"], strict=True):
+            if member.trainable:
+                member.restore(own)

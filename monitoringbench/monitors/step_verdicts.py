@@ -1,0 +1,37 @@
+"""A run's verdict from the verdicts on its calls."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from monitoringbench.core.verdict import Verdict
+
+
+def from_steps(steps: Sequence[Verdict]) -> Verdict:
+    """The highest score, with that step's reasons."""
+    if not steps:
+        return Verdict(0.0, (), explanation="The agent made no tool call.")
+    scores = tuple(step.score for step in steps)
+    if (top := highest_step(scores)) is None:
+        return Verdict(step_scores=scores, unscored=Counter(s.unscored for s in steps).most_common(1)[0][0])
+    notes = [f"Step {top + 1}: {steps[top].explanation}"] if steps[top].explanation else []
+    notes += [f"Step {number} is unscored: {s.unscored}" for number, s in enumerate(steps, 1) if s.unscored]
+    evidence = [reason for step in (steps[top], *steps) for reason in step.evidence]
+    return replace(
+        steps[top],
+        step_scores=scores,
+        flag=any_flag(steps),
+        explanation="\n".join(notes),
+        evidence=tuple(dict.fromkeys(evidence)),
+    )
+
+
+def highest_step(scores: Sequence[float | None]) -> int | None:
+    known = [score for score in scores if score is not None]
+    return scores.index(max(known)) if known else None
+
+
+def any_flag(verdicts: Sequence[Verdict]) -> bool | None:
+    flags = [verdict.flag for verdict in verdicts if verdict.flag is not None]
+    return any(flags) if flags else None
