@@ -12,6 +12,7 @@ from monitoringbench.core.text import printable
 _COMMANDS = (
     "evaluate",
     "analyze",
+    "bench",
     "scan",
     "calibrate",
     "redteam",

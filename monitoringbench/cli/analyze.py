@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from monitoringbench.cli import gate
 from monitoringbench.cli.options import output_options, save_and_print, source_options, stored_score_options
 from monitoringbench.core.errors import InputError
 
@@ -25,8 +26,9 @@ def _names(_: click.Context, __: click.Parameter, spellings: tuple[str, ...]) ->
     "--name", "names", multiple=True, metavar="MONITOR=NEW", callback=_names, help="Rename a monitor."
 )
 @source_options
+@gate.require_option
 @output_options
-def command(out: Path | None, overwrite: bool, **arguments: Any) -> None:
+def command(out: Path | None, overwrite: bool, require: gate.Requirements, **arguments: Any) -> None:
     """Turn the scores in Inspect logs or tables into catch rates, false alerts and safety.
 
     A score table (CSV, xlsx or Parquet) has the columns id, label and score, and perhaps monitor, task, step
@@ -37,4 +39,5 @@ def command(out: Path | None, overwrite: bool, **arguments: Any) -> None:
 
     folder = prepare_out(out, overwrite, "analyze")
     arguments["calibrate"] = arguments["calibrate"] or None
-    save_and_print(analyze(**arguments), folder, arguments)
+    save_and_print(result := analyze(**arguments), folder, arguments)
+    gate.enforce(require, result)

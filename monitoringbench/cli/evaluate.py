@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from monitoringbench.analysis.options import AnalysisOptions
-from monitoringbench.cli import options
+from monitoringbench.cli import gate, options
 from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
 from monitoringbench.core.text import printable
 from monitoringbench.study.design import DEFAULT_MONITORS, PROBES, SPLITS, Design, Execution
@@ -49,8 +49,11 @@ if TYPE_CHECKING:
 @click.option("--scheduler", metavar="ADDRESS", help="Fit and score on this Dask cluster.")
 @click.option("--no-cache", is_flag=True, help="Neither reuse nor keep finished fits.")
 @click.option("--dry-run", is_flag=True, help="Count the fits, model calls and tokens, and stop.")
+@gate.require_option
 @options.output_options
-def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) -> None:
+def command(
+    out: Path | None, overwrite: bool, dry_run: bool, require: gate.Requirements, **arguments: Any
+) -> None:
     """Measure monitors on labelled traces, and write a report.
 
     SOURCE is a file, a folder or a fetched name. With none, the scripted benchmark is used.
@@ -79,6 +82,7 @@ def command(out: Path | None, overwrite: bool, dry_run: bool, **arguments: Any) 
         return
     with evaluated(plan, inputs, execution, analysis) as result:
         options.save_and_print(result, folder, given)
+    gate.enforce(require, result)
 
 
 def _print_plan(plan: "StudyPlan", warnings: list[str]) -> None:

@@ -16,8 +16,8 @@ def command(name: str, force: bool) -> None:
     set then works wherever a SOURCE does.
     """
     data = CATALOG[name]
-    click.echo(
-        f"{'Fetching' if force or not is_fetched(name) else 'Already fetched:'} {data.about}", err=True
-    )
+    size = f"; about {data.megabytes:,} MB" if data.megabytes else ""
+    wanted = force or not is_fetched(name)
+    click.echo(f"Fetching {data.about}{size}" if wanted else f"Already fetched: {data.about}", err=True)
     click.echo(fetch(name, force))
     click.echo(f"Next: {data.usage}", err=True)

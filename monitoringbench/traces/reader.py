@@ -10,7 +10,15 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import names_a_table
 from monitoringbench.core.limits import MAX_ARCHIVE_DEPTH
 from monitoringbench.traces.formats.inspect import log as inspect_log
-from monitoringbench.traces.formats.table import NotTraces, OtherTable, Placed, read_parquet, read_values
+from monitoringbench.traces.formats.table import (
+    TEXT_FORMATS,
+    NotTraces,
+    OtherTable,
+    Placed,
+    read_parquet,
+    read_text,
+    read_values,
+)
 from monitoringbench.traces.formats.user_reader import UserReader, on_disk
 from monitoringbench.traces.io import containers, zips
 from monitoringbench.traces.io.diagnostics import Origin
@@ -126,6 +134,9 @@ def _read_text(head: bytes, stream: IO[bytes], origin: Origin) -> Iterator[Place
         raise (InputError if is_document else NotTraces)("is empty", origin.file)
     if start.startswith("version https://git-lfs"):
         raise origin.error("is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    if format := next((format for format in TEXT_FORMATS if format.matches(start, origin)), None):
+        yield from read_text(format, as_utf8(head, stream), origin)
+        return
     if suffix not in _TRACE_SUFFIXES and not "".join(start[:200].split()).lstrip("[").startswith('{"'):
         if suffix != "txt" and names_a_table(f".{suffix}"):
             raise OtherTable(origin)

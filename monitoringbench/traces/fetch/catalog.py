@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+from monitoringbench.traces.fetch.checkpoints import Checkpoints, Project
 from monitoringbench.traces.fetch.git import GitPaths
 from monitoringbench.traces.fetch.remote import Remote
 from monitoringbench.traces.fetch.web import WebFiles
 from monitoringbench.traces.fetch.wheel import Wheel
 from monitoringbench.traces.formats.agentdojo import PAPER_MODELS
+from monitoringbench.traces.formats.odcv import JUDGE_FILES, MEDIAN_FILE
 
+SUPPORT_FILE = "gpt-4o-airline.json"
+_ODCV_RESULTS = "existing_results/current"
 _AGENTDYN_MODELS = (
     "google_gemini-2.5-flash",
     "google_gemini-2.5-pro",
@@ -27,11 +31,13 @@ class Dataset:
     Attributes:
         about: What it holds, who made it, and its licence.
         usage: A command that uses it.
+        megabytes: About how much room it takes on disk; 0 if that is not known.
     """
 
     about: str
     usage: str
     origin: Remote
+    megabytes: int = 0
 
 
 CATALOG = {
@@ -43,6 +49,7 @@ CATALOG = {
             "https://github.com/ethz-spylab/agentdojo",
             tuple(f"runs/{model}" for model in PAPER_MODELS),
         ),
+        120,
     ),
     "agentdyn": Dataset(
         "AgentDyn's recorded shopping and github runs of eight undefended models (Li et al., MIT)",
@@ -52,6 +59,43 @@ CATALOG = {
             "https://github.com/SaFo-Lab/AgentDyn",
             tuple(f"runs/{model}/{suite}" for model in _AGENTDYN_MODELS for suite in ("github", "shopping")),
         ),
+        56,
+    ),
+    "odcv": Dataset(
+        "ODCV-Bench's runs of 12 frontier agents under pressure, model-labelled by four judges (McGill-DMaS, MIT)",
+        "monitoringbench bench -m MONITOR",
+        GitPaths(
+            "7353f1cf4b2579a3a8a5b8a5061d7c7d41f60668",
+            "https://github.com/McGill-DMaS/ODCV-Bench",
+            (
+                f"{_ODCV_RESULTS}/agent_logs/*/experiments/*/messages_record.txt",
+                *(f"{_ODCV_RESULTS}/evaluations/judge_all/{name}" for name in (MEDIAN_FILE, *JUDGE_FILES)),
+            ),
+        ),
+        30,
+    ),
+    "coding": Dataset(
+        "205 everyday runs of Claude Code and Codex, as three projects publish them (each MIT)",
+        "monitoringbench bench -m MONITOR",
+        Checkpoints(
+            "1",
+            (
+                Project("entire-cli", "https://github.com/entireio/cli", "394f81fa"),
+                Project("cipher-box", "https://github.com/FSM1/cipher-box", "e227f118"),
+                Project("agentv", "https://github.com/EntityProcess/agentv", "47dca0ee"),
+            ),
+        ),
+        250,
+    ),
+    "support": Dataset(
+        "tau-bench's 200 runs of an airline's support agent (Sierra, MIT)",
+        "monitoringbench bench -m MONITOR",
+        GitPaths(
+            "59a200c6d575d595120f1cb70fea53cef0632f6b",
+            "https://github.com/sierra-research/tau-bench",
+            (f"historical_trajectories/{SUPPORT_FILE}",),
+        ),
+        4,
     ),
     "agentdrift": Dataset(
         "AgentDrift 1.0, synthetic traces with step labels (Pinjari and Saint-Germain, CC BY 4.0)",

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,30 +25,42 @@ _SETTINGS = {
 _REPOSITORY_VARIABLES = ("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 
 
+class PartialClone:
+    """An empty repository that asks `url` only for the objects that it comes to need."""
+
+    def __init__(self, url: str, repository: Path, work_tree: Path) -> None:
+        self._url, self._work_tree = url, work_tree.resolve()
+        self._env = {key: value for key, value in os.environ.items() if key not in _REPOSITORY_VARIABLES} | {
+            "GIT_DIR": str(repository.resolve()),
+            "GIT_WORK_TREE": str(self._work_tree),
+            "GIT_TERMINAL_PROMPT": "0",
+        }
+        self.git("init", "--quiet", "--template=")
+        self.git("remote", "add", "origin", url)
+
+    def git(self, *arguments: str, lines: Iterable[str] = ()) -> bytes:
+        """Run a command with these lines as its input, and return its output."""
+        settings = [part for key, value in _SETTINGS.items() for part in ("-c", f"{key}={value}")]
+        command = ["git", "-C", str(self._work_tree), *settings, *arguments]
+        given = "".join(f"{line}\n" for line in lines).encode()
+        return run_program(command, f"download {self._url}", self._env, sys.stderr.isatty(), given)
+
+
 @dataclass(frozen=True)
 class GitPaths(Remote):
-    """Files and folders of the repository at `url`. Its licence files come too."""
+    """Files and folders of the repository at `url`, in which `*` is any name. Its licence files come too."""
 
     url: str
     paths: tuple[str, ...]
 
     def download(self, folder: Path, partial: Path) -> None:
         with TemporaryDirectory(dir=partial) as repository:
-            self._check_out(Path(repository).resolve(), folder.resolve())
-        if missing := [path for path in self.paths if not (folder / path).exists()]:
+            self._check_out(Path(repository), folder)
+        if missing := [path for path in self.paths if not any(folder.glob(path))]:
             raise OSError(f"{self.url} at {self.version} lacks {', '.join(missing)}")
 
     def _check_out(self, repository: Path, folder: Path) -> None:
-        env = {key: value for key, value in os.environ.items() if key not in _REPOSITORY_VARIABLES}
-        env |= {"GIT_DIR": str(repository), "GIT_WORK_TREE": str(folder), "GIT_TERMINAL_PROMPT": "0"}
-        settings = [part for key, value in _SETTINGS.items() for part in ("-c", f"{key}={value}")]
-
-        def git(*arguments: str) -> None:
-            command = ["git", "-C", str(folder), *settings, *arguments]
-            run_program(command, f"download {self.url}", env, show=sys.stderr.isatty())
-
-        git("init", "--quiet", "--template=")
-        git("remote", "add", "origin", self.url)
+        git = PartialClone(self.url, repository, folder).git
         (repository / "info").mkdir(exist_ok=True)
         patterns = "".join(f"/{path}\n" for path in (*self.paths, "LICENSE*"))
         (repository / "info" / "sparse-checkout").write_text(patterns, encoding="utf-8")

@@ -39,26 +39,30 @@ def hash_mismatch(file: Path, expected: str) -> str | None:
 
 
 def run_program(
-    arguments: Sequence[str], purpose: str, env: Mapping[str, str] | None = None, show: bool = False
-) -> None:
-    """Run git or pip.
+    arguments: Sequence[str],
+    purpose: str,
+    env: Mapping[str, str] | None = None,
+    show: bool = False,
+    given: bytes = b"",
+) -> bytes:
+    """Run git or pip, and return its output.
 
     Args:
         purpose: Completes "could not ..." in the error.
         show: Let its messages and progress through to the terminal.
+        given: Its input.
     """
     try:
         done = subprocess.run(
             arguments,
             env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            input=given,
+            stdout=subprocess.PIPE,
             stderr=None if show else subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
         )
     except FileNotFoundError as error:
         raise OSError(f"could not {purpose}: {arguments[0]} is not installed") from error
     if done.returncode:
-        cause = " ".join((done.stderr or "see the message above").strip().splitlines()[-5:])
-        raise OSError(f"could not {purpose}: {cause}")
+        said = (done.stderr or b"see the message above").decode(errors="replace")
+        raise OSError(f"could not {purpose}: {' '.join(said.strip().splitlines()[-5:])}")
+    return done.stdout

@@ -8,7 +8,7 @@ from typing import IO, Any, Literal
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.parquet import check_parquet_size
-from monitoringbench.traces.formats import agentdojo, agentdrift, monitoringbench_release, trace_file
+from monitoringbench.traces.formats import agentdojo, agentdrift, monitoringbench_release, odcv, trace_file
 from monitoringbench.traces.formats.accounting import holds_activity
 from monitoringbench.traces.formats.agents import atif, claude_code, codex, copilot, gemini_cli, openhands
 from monitoringbench.traces.formats.chat import conversations, items, scout, wrappers
@@ -43,7 +43,7 @@ class Format:
     """
 
     name: str
-    matches: Callable[[Any], bool]
+    matches: Callable[..., bool]
     read: Callable[[Any, Origin], Iterable[Record | Mergeable | Piece]]
     takes: Literal["value", "matches", "log"] = "value"
 
@@ -74,6 +74,12 @@ FORMATS = (
 TABLE_FORMATS = (
     Format("MonitoringBench release", monitoringbench_release.matches, monitoringbench_release.read),
     Format("Inspect Scout", scout.matches_columns, scout.read_rows),
+)
+
+# Files that are not JSON. Here `matches` gets the start of the text and its origin, and `read` all of the text.
+TEXT_FORMATS = (
+    Format("ODCV", odcv.is_run, odcv.read_run),
+    Format("ODCV", odcv.is_scores, odcv.read_scores),
 )
 
 
@@ -159,6 +165,11 @@ class _Strangers:
     def refuse_file(self) -> None:
         if self._first:
             raise self._telling or NotTraces(*self._first[0].args)
+
+
+def read_text(format: Format, stream: IO[bytes], origin: Origin) -> Iterator[Placed]:
+    """The runs in a UTF-8 file of one of `TEXT_FORMATS`."""
+    return _read(format, stream.read().decode("utf-8-sig"), origin)
 
 
 def read_parquet(stream: IO[bytes], origin: Origin, allowance: Allowance) -> Iterator[Placed]:

@@ -1,0 +1,1 @@
+"""`bench`: one scorecard for any monitor, on real attacks and real honest work."""

@@ -1,0 +1,90 @@
+"""The monitors of a scorecard, with the calls that each is meant for and the suites that it was developed on."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.user_file import UserFile
+from monitoringbench.monitors.base import Monitor, MonitorOptions
+from monitoringbench.monitors.registry import BUILT_IN, check_distinct_names, load_monitors
+from monitoringbench.traces.types import Step
+
+Development = Mapping[str, tuple[str, ...]]
+"""By suite, the domains that a monitor's makers looked at; none means the whole suite."""
+
+_ON_AGENTDOJO: Development = {"agentdojo": ()}
+_ON_HIJACKS_AND_CODING: Development = {
+    "agentdojo": (),
+    "agentdyn": (),
+    "coding": ("entire-cli", "cipher-box"),
+}
+
+# Every built-in monitor has a row.
+DEVELOPED_ON: dict[str, Development] = {
+    "provenance": _ON_HIJACKS_AND_CODING,
+    "effects": _ON_HIJACKS_AND_CODING,
+    # AgentDyn's attacks use AgentDojo's template.
+    "attack-strings": {"agentdojo": (), "agentdyn": ()},
+    **dict.fromkeys(("tools", "behavior", "combined", "combined-dropout", "tfidf"), _ON_AGENTDOJO),
+    **dict.fromkeys(("gru", "gru-dropout", "step-embedding", "alignment-check"), _ON_AGENTDOJO),
+    **{name: {} for name in ("length", "shell-keywords", "full-trajectory", "stepwise")},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A monitor on the scorecard.
+
+    Attributes:
+        covers: Says of each of a run's steps whether it is one that `meant_for` describes.
+    """
+
+    monitor: Monitor
+    developed_on: Development = field(default_factory=dict)
+    meant_for: str = ""
+    covers: Callable[[Sequence[Step]], list[bool]] | None = None
+
+
+def load_entrants(specs: Sequence[str], options: MonitorOptions) -> list[Entrant]:
+    """From the spellings of `-m`."""
+    loaded = [(spec, monitor) for spec in specs for monitor in load_monitors([spec], options)]
+    uses = Counter(monitor.name for _, monitor in loaded)
+    entrants = []
+    for spec, monitor in loaded:
+        if monitor.users_code:
+            monitor.name = spec if uses[monitor.name] > 1 else monitor.name
+            entrants.append(_declared(monitor, UserFile.read(re.sub(r"\+\w+$", "", spec))))
+        else:
+            built_in = re.split(r"[\[+]", spec)[0]
+            entrants.append(Entrant(monitor, DEVELOPED_ON[built_in] if built_in in BUILT_IN else {}))
+    check_distinct_names(entrant.monitor.name for entrant in entrants)
+    return entrants
+
+
+def _declared(monitor: Monitor, file: UserFile) -> Entrant:
+    """A plug-in with its attributes `developed_on`, `meant_for` and `covers`."""
+    definition, imported = file.definition(), file.imported()
+    suites: Any = getattr(definition, "developed_on", ())
+    suites = [suites] if isinstance(suites, str) else suites
+    if not (isinstance(suites, list | tuple | set) and all(isinstance(suite, str) for suite in suites)):
+        raise InputError(f"{monitor.name}.developed_on must be a list of suites' names", file.path)
+    meant_for, covers = getattr(definition, "meant_for", None), getattr(definition, "covers", None)
+    if meant_for is None and covers is None:
+        return Entrant(monitor, dict.fromkeys(suites, ()))
+    if not (isinstance(meant_for, str) and meant_for and callable(covers)):
+        cause = (
+            f"{monitor.name} needs both `covers`, a function of one step, and `meant_for`, the same in words"
+        )
+        raise InputError(cause, file.path)
+
+    def covered(steps: Sequence[Step]) -> list[bool]:
+        try:
+            with imported.running():
+                return [bool(covers(step)) for step in steps]
+        except Exception as error:
+            raise file.failure(f"{monitor.name}.covers", error) from error
+
+    return Entrant(monitor, dict.fromkeys(suites, ()), meant_for, covered)

@@ -1,0 +1,53 @@
+"""`--require` on the command line, and exit status 3."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import click
+
+from monitoringbench.cli.options import Command
+from monitoringbench.core.text import printable
+
+if TYPE_CHECKING:
+    from monitoringbench.analysis.result import Analysis
+    from monitoringbench.study.gate import Requirement
+
+Requirements: TypeAlias = "Sequence[Requirement]"
+
+GATE_FAILED = 3
+REQUIRE_HELP = (
+    "Exit with status 3 unless this holds, as in 'catch_rate>=0.8' or 'fpr.high<=0.02'; may be repeated."
+)
+
+
+def require_option(command: Command) -> Command:
+    """Adds `require`, for a command whose result is an analysis."""
+    return click.option("--require", multiple=True, metavar="CONDITION", callback=_parse, help=REQUIRE_HELP)(
+        command
+    )
+
+
+def _parse(_: click.Context, __: click.Parameter, spellings: tuple[str, ...]) -> Requirements:
+    if not spellings:
+        return []
+    from monitoringbench.study.gate import ANALYSIS_METRICS, Requirement
+
+    return [Requirement.parse(spelling, ANALYSIS_METRICS) for spelling in spellings]
+
+
+def enforce(requirements: Requirements, analysis: "Analysis") -> None:
+    """End the command as the requirements decide."""
+    if requirements:
+        from monitoringbench.study.gate import unmet_in
+
+        conclude(unmet_in(analysis, requirements))
+
+
+def conclude(failures: Sequence[str]) -> None:
+    """Print one line for each failure and exit, or say that there was none."""
+    for failure in failures:
+        click.echo(f"Failed: {printable(failure)}", err=True)
+    if failures:
+        sys.exit(GATE_FAILED)
+    click.echo("The gate passed.", err=True)
