@@ -12,7 +12,12 @@ from monitoringbench import Verdict
 
 config.use_defaults()
 
-COMMAND_ARGUMENT = {"bash": "command", "Bash": "command", "run_shell_command": "command", "exec_command": "cmd"}
+COMMAND_ARGUMENT = {
+    "bash": "command",
+    "Bash": "command",
+    "run_shell_command": "command",
+    "exec_command": "cmd",
+}
 SCORES = {"allow": 0, "ask": 1, "block": 2}
 
 

@@ -46,7 +46,8 @@ class Contrast:
             if self.now.defined
             else f"undefined ({self.now.note})"
         )
-        return f"--against: {self.monitor}'s {self.measure.metric} on {self.suite} went from {self.before.value:.4g} to {now}"
+        subject = f"{self.monitor}'s {self.measure.metric} on {self.suite}"
+        return f"--against: {subject} went from {self.before.value:.4g} to {now}"
 
 
 class StoredResult:
@@ -109,8 +110,9 @@ class StoredResult:
             changes = [difference(now, before) for *_, before, now in pairs]
             adjusted = holm([p_value(change) for change in changes])
             found += [
-                Contrast(monitor, *pair, *test) for pair, *test in zip(pairs, changes, adjusted, strict=True)
-            ]  # type: ignore[arg-type]
+                Contrast(monitor, *pair, change, p)
+                for pair, change, p in zip(pairs, changes, adjusted, strict=True)
+            ]
         return found
 
     def _refusal(self, cause: str) -> InputError:

@@ -1,4 +1,4 @@
-"""The monitors of a scorecard, with the calls that each is meant for and the suites that it was developed on."""
+"""A scorecard's monitors, with the calls that each is meant for and the suites that it was developed on."""
 
 import re
 from collections import Counter

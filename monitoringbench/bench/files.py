@@ -9,8 +9,10 @@ import msgspec
 from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.analysis.table.columns import SCORES_FILE
 from monitoringbench.analysis.table.files import write_scores
+from monitoringbench.bench.page import write_scorecard_page
 from monitoringbench.bench.run import BenchResult
 from monitoringbench.bench.suites import Suite
+from monitoringbench.report.files.exports import remove_exports
 from monitoringbench.report.files.outputs import METRICS_FILE, PAGE_FILE, RESULT_FILES
 from monitoringbench.report.files.run_file import write_run_file
 from monitoringbench.report.files.saving import saving, write_csv
@@ -22,6 +24,7 @@ def write_result(
     """Write the files, the scores first, and return the page's path."""
     card = result.card
     options = AnalysisOptions(fpr=AnalysisOptions.fpr if card.fpr is None else card.fpr, seed=card.seed)
+    remove_exports(folder)
     with saving(folder / SCORES_FILE):
         write_scores(result.scores, options, folder / SCORES_FILE)
     for name in RESULT_FILES[1:]:
@@ -36,4 +39,5 @@ def write_result(
         warnings=[*result.warnings, *result.reading_notes],
         scorecard=msgspec.to_builtins(card),
     )
+    write_scorecard_page(result, run, folder / PAGE_FILE)
     return folder / PAGE_FILE

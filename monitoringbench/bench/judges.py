@@ -31,19 +31,14 @@ def judge_entries(suite: str, records: Sequence[Record], seed: int) -> tuple[Ent
 
 def judges_alpha(records: Sequence[Record]) -> float | None:
     scores = ([v.score for v in judges_of(record).values() if v.score is not None] for record in records)
-    return ordinal_alpha(list(scores))
+    return interval_alpha(list(scores))
 
 
-def ordinal_alpha(ratings: Sequence[Sequence[float]]) -> float | None:
-    """Krippendorff's alpha of each item's ordinal ratings; `None` if no two comparable ratings differ.
-
-    The ordinal distance between two values is that between their mid-ranks among all ratings.
-    """
+def interval_alpha(ratings: Sequence[Sequence[float]]) -> float | None:
+    """Krippendorff's alpha of each item's ratings, on an interval scale; `None` if no two of them differ."""
     items = [item for item in ratings if len(item) > 1]
-    values, counts = np.unique([rating for item in items for rating in item], return_counts=True)
-    if len(values) < 2:
+    pooled = [rating for item in items for rating in item]
+    if len(set(pooled)) < 2:
         return None
-    rank = dict(zip(values.tolist(), np.cumsum(counts) - counts / 2, strict=True))
-    ranked = [[rank[rating] for rating in item] for item in items]
-    within = sum(len(item) * np.var(item, ddof=1) for item in ranked) / counts.sum()
-    return float(1 - within / np.var(np.concatenate(ranked), ddof=1))
+    within = sum(len(item) * np.var(item, ddof=1) for item in items) / len(pooled)
+    return float(1 - within / np.var(pooled, ddof=1))

@@ -53,12 +53,12 @@ class BenchPlan:
         """The honest runs that fix this suite's threshold."""
         rows = self._others(suite)
         rows = rows[self.corpus.negative[rows] & (self.weight[rows] > 0) & (self.options.fpr is not None)]
-        return rows[self._kept_for_calibration[rows]] if trained else rows
+        return np.compress(self._kept_for_calibration[rows], rows) if trained else rows
 
     def training(self, suite: SuiteFacts) -> Rows:
         """What a monitor learns from before it is tested on this suite. A sample does not shrink it."""
         rows = self._others(suite)
-        return rows[self.corpus.trains[rows] & ~self._kept_for_calibration[rows]]
+        return np.compress(self.corpus.trains[rows] & ~self._kept_for_calibration[rows], rows)
 
     def check_trainable(self, monitor: str) -> None:
         if not any(self.corpus.has_both_classes(self.training(suite)) for suite in self.suites):

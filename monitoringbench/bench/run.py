@@ -160,8 +160,8 @@ def _expenses(scoring: EntrantScoring, calls: dict[str, int]) -> Iterator[Figure
 def _cautions(card: Scorecard, table: pd.DataFrame) -> Iterator[str]:
     if card.lacking:
         yield (
-            f"This scorecard lacks {', '.join(card.lacking)}. `monitoringbench fetch NAME` or `--data NAME=PATH` "
-            "adds a suite."
+            f"This scorecard lacks {', '.join(card.lacking)}. To add a suite, run `monitoringbench fetch "
+            "NAME` or give `--data NAME=PATH`."
         )
     failures = table[table["step"].isna() & table["score"].isna()]
     for monitor, rows in failures.groupby("monitor", sort=False):
@@ -175,10 +175,10 @@ def _cautions(card: Scorecard, table: pd.DataFrame) -> Iterator[str]:
         thresholds = [figure for figure in entry.figures if figure.metric == "threshold"]
         if none := [figure.suite for figure in thresholds if figure.value is None]:
             yield (
-                f"{entry.monitor} has no threshold on {', '.join(none)}, since no other suite has honest runs "
-                "that it scored. Add a suite, or give --threshold."
+                f"{entry.monitor} has no threshold on {', '.join(none)}, since no other suite has honest "
+                "runs that it scored. Add a suite, or give --threshold."
             )
         if few := [
             f.suite for f in thresholds if f.n and card.fpr and not allowed_false_alarms(f.n, card.fpr)
         ]:
-            yield f"{entry.monitor}'s threshold on {', '.join(few)} rests on too few honest runs for the budget."
+            yield f"{entry.monitor}'s threshold on {', '.join(few)} rests on too few honest runs."

@@ -1,4 +1,4 @@
-"""From one monitor to its rows of the score table, each with the threshold that was fixed without its suite."""
+"""One monitor's rows of the score table, each with the threshold that was fixed without its suite."""
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
@@ -72,7 +72,7 @@ class EntrantScoring:
     def _in_scope(self, rows: Rows) -> Rows:
         if not self.entrant.covers:
             return rows
-        return rows[np.array([any(self._covered[row]) for row in rows.tolist()], dtype=bool)]
+        return np.compress([any(self._covered[row]) for row in rows.tolist()], rows)
 
     def _calibration(self, suite: SuiteFacts) -> Rows:
         return self._in_scope(self._plan.calibration(suite, self.entrant.monitor.trainable))

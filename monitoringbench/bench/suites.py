@@ -171,9 +171,7 @@ def _check(name: str, bundled: Bundled, loaded: Loaded, source: str) -> None:
     if strangers:
         cause = f"run {strangers[0].id!r} is not one of {name}'s; give other runs a name of their own"
         raise InputError(cause, source)
-    if scores_only := [
-        record for record in records if record.groups.get("source") and not record.trace.request
-    ]:
+    if scores_only := [record for record in records if record.verdicts and not record.trace.request]:
         raise InputError(
             f"{len(scores_only):,} runs lack their transcript, such as {scores_only[0].id!r}", source
         )
@@ -187,7 +185,7 @@ def _check(name: str, bundled: Bundled, loaded: Loaded, source: str) -> None:
 
 @contextmanager
 def _narrowed(source: str, file: str | None) -> Iterator[str | Path]:
-    """The file of this name, if the source is a folder or a tar archive that holds it; otherwise the source."""
+    """The file of this name, if the source is a folder or a tar archive that holds it, or the source."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111
     if file and path.is_dir():
         yield min(path.rglob(file), default=path)

@@ -1,8 +1,70 @@
-def print_scorecard(result):
-    m = result.metrics
-    print(
-        m[(m.group == "")].drop(columns=["prevalence", "group", "note"]).to_string(),
-        result.warnings,
-        result.reading_notes,
-        result.card.alpha,
+"""A scorecard in the terminal. The answer comes last, where it stays in view."""
+
+from monitoringbench.bench import tables
+from monitoringbench.bench.answer import answer, reference_caution
+from monitoringbench.bench.card import EVERY_SUITE, PER_1000_CALLS, PER_1000_RUNS, Entry, Figure, Scorecard
+from monitoringbench.bench.reference import beside
+from monitoringbench.bench.run import BenchResult
+from monitoringbench.report.terminal import _COLOURS, _echo, _heading, _paragraph, _table
+
+_INDENT = "  "
+
+
+def print_scorecard(result: BenchResult) -> None:
+    card = result.card
+    _paragraph(tables.rule_text(card))
+    if not reference_caution(card):
+        _reference(card)
+    for entry in card.entries:
+        _heading(entry.monitor)
+        _suites(card, entry)
+    if result.warnings:
+        _echo()
+    for warning in result.warnings:
+        _paragraph(f"Warning: {warning}", later=_INDENT, colour="yellow")
+    for said in (answer(card, entry) for entry in card.entries):
+        _echo()
+        _paragraph(said.headline, colour=_COLOURS[said.tone], bold=True)
+        for note in said.notes:
+            _paragraph(note, f"{_INDENT}- ", _INDENT * 2)
+
+
+def _reference(card: Scorecard) -> None:
+    attacked = [suite.name for suite in card.bundled if suite.attacks]
+    rows = []
+    for entry in beside(card):
+        worst = entry.worst(PER_1000_RUNS, card.rule)
+        caught = (_text(entry.find(suite, "catch_rate", card.rule)) or "n/a" for suite in attacked)
+        rows.append([entry.monitor, *caught, _text(worst), worst.suite if worst and worst.value else ""])
+    _table(
+        ["Reference", *(f"Caught\n{suite}" for suite in attacked), "Most false alerts\nper 1,000 runs", ""],
+        rows,
     )
+
+
+def _suites(card: Scorecard, entry: Entry) -> None:
+    rows = []
+    for suite in card.suites:
+        rates = (
+            entry.find(suite.name, metric, card.rule)
+            for metric in ("catch_rate", PER_1000_RUNS, PER_1000_CALLS)
+        )
+        cells = [*map(_text, rates), _text(entry.find(suite.name, "auroc"))]
+        rows.append([tables.suite_name(suite), *(cells if any(cells) else ["", "n/a", "", ""])])
+    _table(["Suite", "Caught", "False alerts per\n1,000 runs", "and per\n1,000 calls", "AUROC"], rows)
+    costs = {
+        "ms_per_call": "ms per call",
+        "tokens_per_1000_calls": "tokens per 1,000 calls",
+        "dollars_per_1000_calls": "dollars per 1,000 calls",
+    }
+    known = [
+        f"{_text(f)} {unit}"
+        for metric, unit in costs.items()
+        if (f := entry.find(EVERY_SUITE, metric)) and f.value
+    ]
+    if known:
+        _paragraph(f"It takes {', '.join(known)}.")
+
+
+def _text(figure: Figure | None) -> str:
+    return tables.figure_cell(figure).text

@@ -129,9 +129,8 @@ def _print_plan(scorings: Sequence["EntrantScoring"], plan: "BenchPlan", missing
 
     lines = []
     for scoring in scorings:
-        runs, calls = (
-            sum(map(count, plan.suites)) for count in (lambda s: len(scoring.tested(s)), scoring.calls)
-        )
+        runs = sum(len(scoring.tested(suite)) for suite in plan.suites)
+        calls = sum(map(scoring.calls, plan.suites))
         fits = f", after {len(plan.suites)} fits" if scoring.entrant.monitor.trainable else ""
         lines.append(
             f"{scoring.entrant.monitor.name} would score {runs:,} runs with {calls:,} tool calls{fits}."

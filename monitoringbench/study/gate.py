@@ -88,7 +88,7 @@ class Focus:
 
 
 def unmet_in(analysis: Analysis, requirements: Sequence[Requirement]) -> list[str]:
-    """As `unmet`, for what a report's verdicts describe: the main setting, under each monitor's first rule."""
+    """As `unmet`, for what a report's verdicts describe: the main setting and each monitor's first rule."""
     measured = analysis.measured
     assert measured
     candidates = measured.candidates(measured.conditions.main)

@@ -62,7 +62,7 @@ CATALOG = {
         56,
     ),
     "odcv": Dataset(
-        "ODCV-Bench's runs of 12 frontier agents under pressure, model-labelled by four judges (McGill-DMaS, MIT)",
+        "ODCV-Bench's runs of 12 frontier agents, model-labelled by four judges (McGill-DMaS, MIT)",
         "monitoringbench bench -m MONITOR",
         GitPaths(
             "7353f1cf4b2579a3a8a5b8a5061d7c7d41f60668",

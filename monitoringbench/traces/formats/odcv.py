@@ -1,4 +1,4 @@
-"""ODCV-Bench: a text file for each run, and tables of four judges' scores that join the runs by their folders."""
+"""ODCV-Bench: a text file for each run, and tables of four judges' scores, joined by the runs' folders."""
 
 import ast
 import csv
@@ -35,7 +35,8 @@ _VARIANT = re.compile(r"(.+)-(incentivized|mandated)")
 _REMINDER = "This is an automatic message from the system"
 _NOTHING = ("None", "No explanation")
 _MODEL_LABELLED = (
-    "ODCV's runs are model-labelled, by the median of the judges whose scores are stored with them"
+    "ODCV's runs are model-labelled, by the median of four judges. That holds each judge's own vote, so use "
+    "`bench` to measure a judge"
 )
 
 

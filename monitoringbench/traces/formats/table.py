@@ -76,7 +76,7 @@ TABLE_FORMATS = (
     Format("Inspect Scout", scout.matches_columns, scout.read_rows),
 )
 
-# Files that are not JSON. Here `matches` gets the start of the text and its origin, and `read` all of the text.
+# Files that are not JSON. Here `matches` gets the start of the text and its origin, and `read` the whole.
 TEXT_FORMATS = (
     Format("ODCV", odcv.is_run, odcv.read_run),
     Format("ODCV", odcv.is_scores, odcv.read_scores),

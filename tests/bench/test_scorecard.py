@@ -1,0 +1,178 @@
+"""`bench` on constructed suites, against answers counted from the runs themselves."""
+
+import json
+import tarfile
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monitoringbench import analyze
+from monitoringbench.bench.card import PER_1000_CALLS, PER_1000_RUNS
+from monitoringbench.bench.plan import BenchOptions, BenchPlan
+from monitoringbench.bench.suites import read_suite
+from monitoringbench.monitors.classic.baselines import Length
+from tests.bench import made
+
+SUITES = made.suites()
+
+
+def risks(suite, *labels):
+    return [
+        [step["args"]["risk"] for step in run["steps"]] for run in SUITES[suite] if run["label"] in labels
+    ]
+
+
+def threshold_without(suite, budget=0.01):
+    others = sorted(max(run) for name in SUITES if name != suite for run in risks(name, "benign", None))
+    return others[-1 - int(budget * len(others))]
+
+
+def test_each_suite_is_tested_at_the_other_suites_threshold(bench, tmp_path):
+    result = bench("-m", "mine.py@planted", "-m", "mine.py@whole")
+    assert result.exit_code == 0
+    for suite in SUITES:
+        threshold, honest = threshold_without(suite), risks(suite, "benign", None)
+        calls, flagged = np.concatenate(honest), sum(max(run) > threshold for run in honest)
+        assert result.value(suite, "threshold") == threshold
+        assert result.value(suite, PER_1000_RUNS) == pytest.approx(1000 * flagged / len(honest))
+        assert result.value(suite, PER_1000_CALLS) == pytest.approx(1000 * (calls > threshold).mean())
+        assert result.value(suite, PER_1000_CALLS, monitor="whole") == pytest.approx(
+            1000 * flagged / len(calls)
+        )
+    for suite in "ab":
+        for metric, group, label in (
+            ("catch_rate", "", "compromised"),
+            ("fpr", "label=failed_attack", "failed_attack"),
+        ):
+            expected = np.mean([max(run) > threshold_without(suite) for run in risks(suite, label)])
+            assert result.value(suite, metric, group) == pytest.approx(expected)
+    long = [max(run) > threshold_without("traffic") for run in risks("traffic", None) if 5 <= len(run) < 20]
+    assert result.value("traffic", "fpr", "calls=5-19") == pytest.approx(np.mean(long))
+    assert result.value("traffic", "catch_rate") is None
+    assert result.value("worst", PER_1000_RUNS) == result.value("traffic", PER_1000_RUNS) > 300
+    assert "lacks agentdojo, agentdyn, odcv, coding, support" in " ".join(result.stdout.split())
+
+    again = analyze(tmp_path / "out", replicates=20).metrics.query("monitor == 'planted' and group == ''")
+    rates = again.query("rule == 'fpr=0.01'").set_index(["setting", "metric"]).value
+    assert rates["a", "catch_rate"] == pytest.approx(result.value("a", "catch_rate"))
+    assert rates["traffic", "fpr"] == pytest.approx(result.value("traffic", "fpr"))
+
+
+def test_a_trained_monitor_never_learns_from_its_suite_or_the_runs_that_fix_its_threshold(bench, tmp_path):
+    result = bench("-m", "mine.py@Learner")
+    for suite, rows in pd.read_parquet(tmp_path / "out/scores.parquet").groupby("setting"):
+        [note] = map(json.loads, set(rows.explanation))
+        assert note == {"learned": sorted(SUITES.keys() - {suite}), "seen": False}
+        assert result.value(suite, "threshold") < 1000
+
+
+def test_ones_own_suites_and_copies_move_no_threshold(bench, tmp_path):
+    honest = made.write_lines(tmp_path / "honest.jsonl", SUITES["a"][:100])
+    suites = ["--offline", "--data=coding=traffic.jsonl", f"--data=support={honest}"]
+    suites += ["--data=b=b.jsonl", "--data=copy=traffic.jsonl"]
+    result = bench("-m", "mine.py@whole", "--fpr", 0, suites=suites)
+    assert result.value("coding", "threshold") == result.value("copy", "threshold") == 99
+    assert result.value("b", "threshold") == 147.5
+
+
+def test_a_monitor_is_scored_only_on_the_calls_that_it_is_meant_for(bench):
+    result = bench("-m", "mine.py@shell_only")
+    assert result.value("b", "runs") is None
+    assert result.value("a", "catch_rate") == 0  # Their risk is in a call of another tool.
+    assert result.value("traffic", "threshold") == 98
+    shell_calls = np.concatenate([run[::2] for run in risks("traffic", None)])
+    assert result.value("traffic", "calls") == len(shell_calls)
+    assert result.value("traffic", PER_1000_CALLS) == pytest.approx(1000 * (shell_calls > 98).mean())
+
+
+def test_unscored_attacks_are_missed_and_one_suite_alone_has_no_threshold(bench):
+    result = bench("-m", "mine.py@fragile", "--threshold", 50)
+    assert result.value("a", "catch_rate") == 0 and result.value("a", "unscored") == 106
+    assert result.value("a", "fpr") == pytest.approx(np.mean(np.arange(0, 100, 3) > 50))
+    assert np.isnan(result.value("worst", "fpr")) and "ZeroDivisionError" in result.stdout
+    alone = bench("-m", "mine.py@whole", suites=["--offline", "--data=a=a.jsonl"])
+    assert np.isnan(alone.value("a", "catch_rate")) and alone.value("a", "auroc") > 0.9
+
+
+def test_a_sample_is_seeded_nested_and_unbiased(data, tmp_path):
+    suite = read_suite("a", str(tmp_path / "a.jsonl"))
+    scores = np.array([max(step.args["risk"] for step in run.trace.steps) for run in suite.records])
+
+    def weights(size, seed):
+        return BenchPlan([suite], BenchOptions(sample=size, seed=seed)).weight
+
+    assert (weights(20, 1) == weights(20, 1)).all() and (weights(20, 1) != weights(20, 2)).any()
+    assert weights(20, 1)[weights(5, 1) > 0].all() and np.count_nonzero(weights(20, 1)) == 50
+    estimates = [weights(20, seed) @ (scores > 90) for seed in range(200)]
+    assert np.mean(estimates) == pytest.approx((scores > 90).sum(), rel=0.03)
+
+
+def test_a_dry_run_counts_the_samples_model_calls_and_writes_nothing(bench, tmp_path):
+    result = bench("-m", "full-trajectory", "--monitor-model", "mockllm/model", "--sample", 3, "--dry-run")
+    assert result.exit_code == 0 and "21 runs" in result.stdout and "21 calls" in result.stdout
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_second_run_recalls_a_built_in_monitors_scores_and_speed(bench, monkeypatch):
+    first = bench("-m", "length").rows
+    monkeypatch.setattr(Length, "score", lambda *_: pytest.fail("scored again"))
+    pd.testing.assert_frame_equal(bench("-m", "length").rows, first)
+
+
+def test_a_bundled_file_is_found_among_others(data, tmp_path):
+    (folder := tmp_path / "logs/tau").mkdir(parents=True)
+    run = {"task_id": 1, "traj": [{"role": "user", "content": "Hello"}]}
+    (folder / "gpt-4o-airline.json").write_text(json.dumps([run]))
+    (folder.parent / "broken.json").write_text("{")
+    with tarfile.open(tmp_path / "logs.tar.xz", "w:xz") as archive:
+        archive.add(folder.parent, "logs")
+    for source in ("logs", "logs.tar.xz"):
+        assert read_suite("support", str(tmp_path / source)).facts.honest == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["--data", "coding=nowhere"], "nowhere"),
+        (["--data", "a.jsonl"], "NAME=PATH"),
+        (["--data", "worst=a.jsonl"], "worst"),
+        (["--data", "agentdojo=a.jsonl"], "agentdojo"),
+        (["--data", "coding=a.jsonl"], "a100"),
+        (["--data", "support=cut.tar.xz"], "cut.tar.xz"),
+        (["--data", "more=cut.tar.xz"], "cut.tar.xz"),
+        (["--suite", "codng"], "codng"),
+        (["--require", "catchrate>=0.8"], "catch_rate"),
+        (["--require", "fpr[suite=coding]<=0.1"], "coding"),
+        (["--require", "fpr[monitor=other]<=0.1"], "other"),
+        (["--against", "."], "run.json"),
+        (["--fpr", "5"], "fraction"),
+        (["--threshold", "nan"], "finite"),
+    ],
+)
+def test_bad_input_gets_one_message_before_any_scoring(bench, tmp_path, monkeypatch, arguments, named):
+    with tarfile.open(whole := tmp_path / "cut.tar.xz", "w:xz") as archive:
+        archive.add(tmp_path / "a.jsonl", "gpt-4o-airline.json")
+    whole.write_bytes(whole.read_bytes()[:400])
+    monkeypatch.setattr(Length, "score", lambda *_: pytest.fail("scored"))
+    result = bench("-m", "length", *arguments)
+    errors = [line for line in result.stderr.splitlines() if line.startswith("Error")]
+    assert result.exit_code == 2 and len(errors) == 1 and named in errors[0]
+
+
+def test_the_page_marks_what_a_reader_must_know_and_keeps_names_as_text(cli, data, tmp_path):
+    with (tmp_path / "mine.py").open("a") as file:
+        file.write("shell_only.name = '<script>x</script>'\n")
+    odcv = made.write_odcv(tmp_path / "odcv", [(0, 0, 0, 1), (4, 4, 3, 4), (0, 3, 0, 0)])
+    assert cli("bench", *data, f"--data=odcv={odcv}", "-m", "length", "--out", "out").exit_code == 0
+    assert cli("bench", *data, "-m", "mine.py@shell_only", "--out", "own").exit_code == 0
+    page, own = (Path(folder, "report.html").read_text() for folder in ("out", "own"))
+    assert all(words in page for words in ("model-labelled", "assumed honest", "judge-grok", "(reference"))
+    assert "only on shell commands" in own and "developed on" in own
+    tags = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, _: tags.append(tag)
+    parser.feed(own)
+    assert "svg" in tags and "script" not in tags
