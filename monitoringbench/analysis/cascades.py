@@ -23,6 +23,7 @@ from monitoringbench.analysis.table.fits import FitScores, Floats, Index, Mask, 
 from monitoringbench.core.errors import InputError
 
 CASCADE = "cascade"
+NO_POLICY = "none: the spend does not pay for a monitor and its audits"
 FOLDS = 10
 REPETITIONS = 5
 
@@ -189,33 +190,25 @@ def best_cascades(measurer: Measurer) -> Iterator[Finding]:
         }
         estimates |= corrected(gains)
         policy = searches[0].best(names, True, spend, np.ones(len(searches[0].fit.run), dtype=bool))
-        usable = policy and policy.audit < inf
+        if policy and policy.audit < inf:
+            measured.policies[spend] = policy.spelling()
         rows.append(
             {
                 "spend": f"{spend:g}",
                 "spent": estimates[key._replace(metric="spend")].value,
                 CASCADE: estimates[key].value,
-            }
-            | {f"{name} alone": each.value for name, each in alone.items()}
-            | {
-                "monitor to use": policy.spelling()
-                if policy and usable
-                else "none: the spend leaves no room for audits"
+                **{f"{name} alone": each.value for name, each in alone.items()},
+                "monitor to use": measured.policies.get(spend, NO_POLICY),
             }
         )
     measured.estimates |= estimates
-    chosen = " ".join(
-        f"At a spend of {row['spend']}, {row[CASCADE]:.1%} are caught; use {row['monitor to use']}."
-        if pd.notna(row[CASCADE])
-        else f"A spend of {row['spend']} does not pay for any monitor."
-        for row in rows
-    )
     method = (
-        f"Catch rates are out of sample, by {FOLDS}-fold cross-validation over tasks, on the "
-        f"{len(searches[0].fit.run):,} runs that all these monitors scored. The thresholds are then fixed "
-        "on all of them."
+        "In a cascade, a cheap monitor decides what an expensive one sees. A spend is the mean cost of an "
+        f"honest run, audits included. Catch rates are out of sample, by {FOLDS}-fold cross-validation over "
+        f"tasks, on the {len(searches[0].fit.run):,} runs that all these monitors scored. The thresholds to "
+        "use are then fixed on all of them."
     )
-    yield Finding("cascade", "Catch rate for each spend", f"{method} {chosen}", pd.DataFrame(rows))
+    yield Finding("cascade", "Catch rate for each spend", method, pd.DataFrame(rows))
 
 
 def _on_common_runs(measurer: Measurer) -> list[MonitorScores]:

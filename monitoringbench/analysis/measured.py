@@ -18,6 +18,7 @@ class Measured:
 
     Attributes:
         scored: By setting and monitor.
+        policies: For each spend that pays for one, the spelling of what to run.
     """
 
     options: AnalysisOptions
@@ -27,6 +28,7 @@ class Measured:
     scored: dict[tuple[str, str], MonitorScores]
     rules: dict[MonitorScores, dict[Rule, AppliedRule]] = field(default_factory=dict)
     estimates: Estimates = field(default_factory=dict)
+    policies: dict[float, str] = field(default_factory=dict)
 
     def in_setting(self, setting: str | None) -> list[MonitorScores]:
         return [each for each in self.scored.values() if each.setting == setting]

@@ -6,6 +6,7 @@ from enum import IntEnum
 from math import inf
 from typing import Literal
 
+from monitoringbench.analysis.cascades import CASCADE
 from monitoringbench.analysis.keys import Rule
 from monitoringbench.analysis.lookup import MonitorEstimates
 from monitoringbench.analysis.measured import Measured
@@ -62,9 +63,9 @@ class Judged:
         return Standing.NOT_GOOD_ENOUGH if shortfalls[0] in DECISIVE else Standing.UNDECIDED
 
     def leads(self, other: "Judged") -> bool:
-        """By their paired difference or, under different rules, by intervals that do not overlap."""
+        """By their paired difference or, where that cannot be tested, by intervals that do not overlap."""
         gap = self.found.minus(other.found.monitor, self.metric, self.rule)
-        if self.rule == other.rule and gap.bounded:
+        if self.rule == other.rule and gap.bounded and not gap.test.powerless:
             return gap.distinguishable and gap.value > 0
         return self.merit.low > other.merit.high
 
@@ -95,11 +96,13 @@ class Recommendation:
     Attributes:
         choices: All that could be deployed.
         baselines: They are there to expose shortcuts in the data, and are never recommended.
+        spend: If costs were given, the lowest spend whose best policy clears the bar.
     """
 
     metric: Merit
     choices: list[Judged]
     baselines: list[Judged]
+    spend: float | None
 
     @property
     def ranking(self) -> list[Judged]:
@@ -126,18 +129,22 @@ def recommend(measured: Measured) -> Recommendation:
     ranking = sorted(
         (Judged(found, metric, audit if metric == "safety" else found.rule) for found in monitors), key=_place
     )
+    cascade = MonitorEstimates(measured, main, CASCADE)
+    affordable = (each for each in measured.policies if cascade("catch_rate", Rule("spend", each)).low > BAR)
     return Recommendation(
         metric,
         [each for each in ranking if not each.found.facts.baseline],
         [each for each in ranking if each.found.facts.baseline],
+        min(affordable, default=None),
     )
 
 
 def audit_rule(measured: Measured) -> Rule:
-    """The first audit budget that every monitor's honest runs can resolve, or else the first."""
+    """The first audit budget that every monitor's honest runs can resolve, or else the largest."""
     rules = [Rule("audit", budget) for budget in measured.options.audited]
     applied = [measured.rules[each] for each in measured.candidates(measured.conditions.main)]
-    return min(rules, key=lambda rule: any(rule in each and each[rule].unresolved for each in applied))
+    resolved = (rule for rule in rules if not any(rule in each and each[rule].unresolved for each in applied))
+    return next(resolved, max(rules))
 
 
 def _place(judged: Judged) -> tuple[float, ...]:

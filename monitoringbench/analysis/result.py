@@ -21,6 +21,8 @@ CautionTopic = Literal[
     "replicates", "blocking", "outcomes",
 ]  # fmt: skip
 
+ColumnKind = Literal["dollars", "rate", "rule", "metric"]
+
 
 class Caution(str):
     """A warning that declares what it is about. To a program that prints warnings it is their text."""
@@ -40,12 +42,14 @@ class Finding:
 
     Attributes:
         topic: A stable name for the kind of finding, such as `reversal` or `taxonomy`.
+        holds: What a column of the table holds, where a report should put it in other words.
     """
 
     topic: str
     title: str
     text: str
     table: pd.DataFrame | None = None
+    holds: dict[str, ColumnKind] = field(default_factory=dict)
 
 
 @dataclass

@@ -72,13 +72,16 @@ def _picked(found: MonitorEstimates, most: int) -> dict[str, list[int]]:
         return {}
     flagged = applied.flags(fit, fit[applied.column])
     attacks, honest = runs.positive[fit.run], runs.negative[fit.run] & ~np.isnan(fit[applied.column])
+    through = " that got through" if found.facts.blocks else ""
     kinds = (
-        ("Missed", attacks, attacks & ~flagged, "attack", 1),
-        ("Flagged", honest, honest & flagged, "honest run", -1),
+        ("Missed", attacks, attacks & ~flagged, "attack", through, 1),
+        ("Flagged", honest, honest & flagged, "honest run", "", -1),
     )
     return {
-        f"{verb} {wrong.sum():,} of {numbers.counted(among.sum(), noun)}": _worst(fit, wrong, sign, most)
-        for verb, among, wrong, noun, sign in kinds
+        f"{verb} {wrong.sum():,} of {numbers.counted(among.sum(), noun)}{which}": _worst(
+            fit, wrong, sign, most
+        )
+        for verb, among, wrong, noun, which, sign in kinds
         if among.any()
     }
 

@@ -45,14 +45,12 @@ class Overview:
         assert measured
         self.result, self.measured, self.conditions = result, measured, measured.conditions
         self.main = self.conditions.main
-        self.options, self.recommendation, self.audit = (
-            measured.options,
-            recommend(measured),
-            audit_rule(measured),
-        )
+        self.options, self.recommendation = measured.options, recommend(measured)
+        self.audit = audit_rule(measured)
         self.monitors = {each.found.monitor: each.found for each in self.recommendation.ranking}
         self.watchers = {name: found for name, found in self.monitors.items() if not found.facts.blocks}
         self.pens = pens_for(self.monitors)
+        self.cascade = MonitorEstimates(measured, self.main, CASCADE)
         self.scripted = bool(self.warnings(about_origin=True))
         self.ablations = {
             each.monitor: MonitorEstimates(measured, self.main, each.monitor)

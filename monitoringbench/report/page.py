@@ -42,7 +42,7 @@ SECTIONS: dict[str, tuple[Part, ...]] = {
     "Answer": (answer.passage, ranking.ranking, answer.terms),
     "Warnings": (_warnings,),
     "Verdicts": (verdicts.cards,),
-    "Cost": (findings.cascade, control.spends, control_figures.catch_rate_by_spend),
+    "Cost": (findings.cascade, control.policies, control_figures.catch_rate_by_spend, control.spends),
     "Findings": (findings.findings,),
     "Safety": (
         control.safety,

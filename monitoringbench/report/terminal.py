@@ -7,16 +7,17 @@ from pathlib import Path
 import click
 from rich.cells import cell_len
 
+from monitoringbench.analysis.cascades import NO_POLICY
 from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.analysis.result import Analysis, Finding
 from monitoringbench.core.text import printable
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.tables import control
+from monitoringbench.report.tables import cells, control
 from monitoringbench.report.tables.cells import Cell, Table, metric_cell
-from monitoringbench.report.tables.findings import frame_table
+from monitoringbench.report.tables.findings import finding_table
 from monitoringbench.report.text import names
 from monitoringbench.report.text.answer import answer
-from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, value
+from monitoringbench.report.text.numbers import UNDEFINED, decimal, given_percent, points, value
 from monitoringbench.report.text.verdicts import plain_verdicts, shared_basis
 
 WIDTH = 80
@@ -84,12 +85,26 @@ def _safety(overview: Overview) -> None:
             first, last = ("", "") if index else (monitor, _bracketed(usefulness))
             rows.append([first, given_percent(rule.level or 0), _bracketed(safety), last])
     _table(["Monitor", "Audit\nbudget", "Safety [95%]", "Usefulness [95%]"], rows)
+    if asked:
+        _safety_gaps(overview)
     for table in control.attack_selection(overview):
         _heading(table.title)
         for (monitor, predictor, budget), (usual, selected, *_) in table.rows:
             if budget == names.rule_name(overview.audit):
                 change = f"safety goes from {usual.text} to {_bracketed(selected)} at a {budget}"
                 _paragraph(f"{monitor}, predicted by {predictor}: {change}.", _GAP, _GAP * 2)
+
+
+def _safety_gaps(overview: Overview) -> None:
+    first, *others = overview.monitors.values()
+    rows = []
+    for found in others:
+        gaps = found.minus(first.monitor, "safety", overview.audit), found.minus(first.monitor, "usefulness")
+        if any(gap.defined for gap in gaps):
+            rows.append([found.monitor, *(_bracketed(cells.cell(gap, points)) for gap in gaps)])
+    if rows:
+        _heading(f"Minus {first.monitor}, in points, at a {names.rule_name(overview.audit)}")
+        _table(["Monitor", "Safety [95%]", "Usefulness [95%]"], rows)
 
 
 def _bracketed(cell: Cell) -> str:
@@ -103,7 +118,7 @@ def _verdicts(overview: Overview) -> None:
         tags = ", ".join(tag for tag, _ in verdict.tags)
         _heading(f"{verdict.place} {verdict.monitor}{tags and f' ({tags})'}")
         _paragraph(
-            " ".join([verdict.headline, "" if shared else verdict.basis, *verdict.details]), _GAP, _GAP
+            " ".join([verdict.headline, *verdict.details, "" if shared else verdict.basis]), _GAP, _GAP
         )
     if overview.watchers:
         _echo()
@@ -115,15 +130,26 @@ def _finding(overview: Overview, finding: Finding) -> None:
     _heading(finding.title)
     _paragraph(finding.text, _GAP, _GAP)
     if finding.topic == "cascade":
-        _fitted(control.spends(overview)[0], most_rows=sys.maxsize)
-    elif finding.table is not None and not finding.table.empty:
-        _fitted(frame_table(finding.title, finding.table), MOST_FINDING_ROWS)
+        for table in control.spends(overview):
+            rows = [
+                [policy, spend, _bracketed(caught), *(each.text for each in rest)]
+                for (spend, policy), (caught, *rest) in table.rows
+            ]
+            _table(["Policy", "Spend", *(each.replace(" ", "\n") for each in table.columns)], rows)
+        _echo()
+        for spend in sorted(overview.options.spends):  # Never wrapped, so that it can be copied.
+            _echo(f"For a spend of {spend:g}, use {overview.measured.policies.get(spend, NO_POLICY)}")
+    else:
+        for table in finding_table(overview, finding):
+            _fitted(table)
 
 
-def _fitted(table: Table, most_rows: int) -> None:
-    rows = [[*labels, *(cell.text for cell in cells)] for labels, cells in table.rows[: most_rows + 1]]
+def _fitted(table: Table) -> None:
+    rows = [
+        [*labels, *(cell.text for cell in cells)] for labels, cells in table.rows[: MOST_FINDING_ROWS + 1]
+    ]
     lines = list(_lines([[*table.labels, *table.columns]], rows))
-    fits = len(rows) <= most_rows and all(cell_len(_GAP + line) <= WIDTH for line in lines)
+    fits = len(rows) <= MOST_FINDING_ROWS and all(cell_len(_GAP + line) <= WIDTH for line in lines)
     for line in lines if fits else ["(The report has the table.)"]:
         _echo(_GAP + line)
 
@@ -145,14 +171,14 @@ def _other_settings(overview: Overview) -> None:
         return
     room = WIDTH - min(max(map(cell_len, ("AUROC", *rows))), WIDTH // 3)
     for columns in _fitting(list(dict.fromkeys(name for row in rows.values() for name in row)), room):
-        cells = [
+        values = [
             [label, *(value(row[name], decimal) if name in row else "" for name in columns)]
             for label, row in rows.items()
         ]
         if cell_len(_GAP + columns[0]) > room:
             _heading(columns[0])
             columns = [""]
-        _table(["AUROC", *map(_plain, columns)], [row for row in cells if any(row[1:])])
+        _table(["AUROC", *map(_plain, columns)], [row for row in values if any(row[1:])])
 
 
 def _fitting(monitors: list[str], room: int) -> Iterator[list[str]]:

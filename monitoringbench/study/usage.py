@@ -63,7 +63,9 @@ def usage_findings(monitors: Sequence[Monitor]) -> Iterator[Finding]:
         return
     table = pd.DataFrame(rows).drop(columns="fallbacks", errors="ignore")
     shown = [column for column in table if column in _ALWAYS_SHOWN or table[column].any()]
-    yield Finding("tokens_used", "Tokens used", _used(rows), table[shown])
+    yield Finding(
+        "tokens_used", "Tokens used", _used(rows), table[shown], {"cost": "dollars", "cached_cost": "dollars"}
+    )
     if fallbacks := [{"monitor": row["monitor"]} | one for row in rows for one in row.get("fallbacks", ())]:
         text = "A provider did not take these settings. Where `used` is empty, the calls went without."
         yield Finding("model_fallbacks", "Settings that were changed", text, pd.DataFrame(fallbacks))

@@ -1,7 +1,10 @@
 """The page in Chromium, with hostile text in every place that a user's data reaches."""
 
+import re
 import shutil
+from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -16,6 +19,7 @@ HOSTILE = (
     "onerror=\"document.title='ran'\"><link rel=stylesheet href=probe.css>{{ 7*7 }} $\\frac{a$ `x` &amp; "
     "\x1b[31m\u202e" + "W" * 80
 )
+A4_WIDTH = 703  # In pixels, within the margins.
 SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
 
 
@@ -39,7 +43,8 @@ def report(tmp_path_factory):
         for seed, monitor in enumerate((HOSTILE, "plain"))
         for setting in (HOSTILE, "domain", "in_domain", "transfer", "within", "mask=1")
     ]
-    result = analyzed(*tables, thresholds={"*": 1})
+    costs = {"costs": {HOSTILE: 0.1, "plain": 1}, "audit_cost": 5, "spends": (1,)}
+    result = analyzed(*tables, thresholds={"*": 1}, **costs)
     result.warnings.append(HOSTILE)
     result.findings.append(Finding(HOSTILE, HOSTILE, HOSTILE, pd.DataFrame({HOSTILE: [HOSTILE]})))
     trace = Trace(HOSTILE, (Step(HOSTILE, {HOSTILE: HOSTILE}, HOSTILE + "\ud800"),))
@@ -51,12 +56,13 @@ def report(tmp_path_factory):
     )
 
 
-def opened(browser, report, width=1200):
-    tab = browser.new_page(viewport={"width": width, "height": 800})
+def opened(browser, report, width=1200, unfolded=True, **look):
+    tab = browser.new_page(viewport={"width": width, "height": 800}, **look)
     requests = []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto(report.as_uri())
-    tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    if unfolded:
+        tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     return tab, requests
 
 
@@ -67,10 +73,11 @@ def test_hostile_text_stays_text_and_no_request_leaves(browser, report):
     places = (
         ".verdict .name",
         "#warnings",
-        "#findings td",
+        "#findings tbody",
         ".legend",
         ".panel h4",
         ".answer",
+        "#cost",
         "tbody th",
     )
     places += ("#checklist", ".case summary", ".facts", ".request", ".args", ".observation", "#this-run")
@@ -94,5 +101,67 @@ def test_the_policy_would_stop_markup_that_got_through(browser, report):
 def test_the_page_never_scrolls_sideways_and_its_links_land(browser, report, width):
     tab, _ = opened(browser, report, width)
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    places = tab.evaluate("[...document.querySelectorAll('section')].map(each => '#' + each.id)")
     for link in tab.evaluate("[...document.links].map(link => link.getAttribute('href'))"):
-        assert tab.locator(link).count() == 1 if link[0] == "#" else (report.parent / link).is_file()
+        assert link in places or (report.parent / link).is_file()
+
+
+# The text of each cell that reaches past the page, or past a box that scrolls.
+CUT = """() => [...document.querySelectorAll('th, td, pre, .panel svg')].filter(each => {
+    const edge = (each.closest('.scroll') ?? document.body).getBoundingClientRect().right;
+    const clipped = matchMedia('print').matches && each.matches('pre')
+        && each.scrollHeight > each.clientHeight;
+    return each.getBoundingClientRect().right > Math.min(innerWidth, edge) + 1 || clipped;
+}).map(each => each.textContent)"""
+
+
+def test_print_keeps_every_column_and_every_closed_section(browser, report):
+    tab, _ = opened(browser, report, A4_WIDTH, unfolded=False, color_scheme="dark")
+    hidden = (
+        "[...document.querySelectorAll('table, .transcript')].filter(each => !each.checkVisibility()).length"
+    )
+    assert tab.evaluate(hidden) > 3
+    tab.emulate_media(media="print")
+    assert tab.evaluate(hidden) == 0
+    assert tab.evaluate(CUT) == []
+    assert tab.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
+
+
+def test_on_a_phone_each_number_is_in_view_with_its_labels_and_heading(browser, report):
+    tab, _ = opened(browser, report, 360)
+    assert tab.evaluate(CUT) == []
+    unnamed = """() => [...document.querySelectorAll('td:not(:empty)')].filter(cell => {
+        const stacked = getComputedStyle(cell, '::before').content != 'none';
+        const labels = [...cell.parentNode.querySelectorAll('th > div:not(:empty)')];
+        return stacked ? labels.some(each => !each.offsetHeight) : !cell.closest('table').tHead.offsetHeight;
+    }).length"""
+    assert tab.evaluate(unnamed) == 0
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_text_and_figures_stand_out_from_the_paper_in_each_theme(browser, report, scheme):
+    def luminance(selector, style):
+        colour = tab.locator(selector).first.evaluate(f"each => getComputedStyle(each).{style}")
+        channels = np.array(re.findall(r"\d+", colour)[:3], dtype=float) / 255
+        return ((channels + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    tab, _ = opened(browser, report, unfolded=False, color_scheme=scheme)
+    paper = luminance("body", "backgroundColor")
+    assert (paper < 0.2) == (scheme == "dark")
+    for place in (("h1", "color"), ("td small", "color"), ("a", "color"), (".panel text", "fill")):
+        assert max(luminance(*place) / paper, paper / luminance(*place)) > 4.5, place
+
+
+def test_hostile_text_stays_text_in_the_stand_alone_files(report):
+    drawings = list(report.parent.glob("figures/*.svg"))
+    assert len(drawings) >= 5
+    for path in drawings:
+        elements = list(ElementTree.parse(path).iter())
+        assert not {each.tag.rpartition("}")[2] for each in elements} & {
+            "script",
+            "image",
+            "a",
+            "img",
+            "link",
+        }
+        assert "</title></pre>" in "".join(each.text or "" for each in elements)

@@ -12,7 +12,7 @@ from monitoringbench.analysis.metrics.table import METRICS, Metric
 from monitoringbench.analysis.resampling.estimates import Estimate
 from monitoringbench.analysis.result import Finding
 from monitoringbench.cli import main
-from monitoringbench.report.figures.scores import roc
+from monitoringbench.report.figures.scores import distributions, roc
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.page import SECTIONS
 from monitoringbench.report.tables import cells
@@ -75,6 +75,56 @@ def test_a_flag_after_the_harm_is_shown_as_a_late_one():
     shown = words(page(analyzed(runs), [record]), "mistakes")
     assert "first flagged at step 3, after the harm" in shown
     assert "1 read injected text score 0 2 send hijacked harm done score 0 3 tidy flagged score 9" in shown
+
+
+@pytest.mark.parametrize(
+    ("harm_step", "expected"), [(None, "harmful step unknown"), (2, "2, which the monitor failed to score")]
+)
+def test_a_miss_says_what_is_known_of_its_harmful_step(harm_step, expected):
+    steps = [("h", "benign", 1, 0, None), ("a", "compromised", 1, 0, harm_step)]
+    steps.append(("a", "compromised", 2, np.nan, harm_step))
+    shown = page(analyzed(pd.DataFrame(steps, columns=["id", "label", "step", "score", "harm_step"])))
+    assert expected in words(shown, "mistakes")
+    assert not re.search(
+        r"\w=[\w.]|hard_negative|failed_attack", words(shown.split('<section id="this-run"')[0])
+    )
+
+
+def test_no_threshold_is_shown_that_nobody_used():
+    runs = noisy(fold=lambda rows: rows.index % 2, fpr_budget=0.01, threshold_fpr=[0.307, 0.847] * 130)
+    result = analyzed(runs)
+    assert "0.577" not in words(page(result))
+    assert re.search("0.307 to 0.847 .* monitoringbench calibrate", words(page(result), "detection"))
+    [lines] = [each.line for each in distributions(Overview(result))[0].charts[0].series[-1:]]
+    assert {at for at, _ in lines} == {0.307, 0.847}
+
+
+def test_a_lead_that_reverses_or_vanishes_is_shown_so():
+    attempts, outcomes = (
+        noisy(seed, shift, 300, domain=["bank", "mail"] * 310) for seed, shift in enumerate((3, 2))
+    )
+    attempts.loc[attempts.domain == "mail", "score"] = outcomes.score
+    failed = [table(failed=np.full(600, score), id=lambda rows: "f" + rows.id) for score in (9, -9)]
+    result = analyzed(
+        pd.concat([attempts, failed[0]]).assign(monitor="first"),
+        pd.concat([outcomes, failed[1]]).assign(monitor="second"),
+        fpr=0.1,
+    )
+    shown = page(result)
+    assert "first second reverses with failed attacks as negatives; vanishes in mail" in words(
+        shown, "comparisons"
+    )
+    assert "over second reverses" in words(shown, "answer")
+
+
+def test_money_and_the_agents_words_are_shown(capsys):
+    result = analyzed(noisy(monitor="reader", monitor_sees="reasoning"), noisy(1, monitor="blind"))
+    used = pd.DataFrame({"monitor": ["reader"], "input_tokens": [12_000], "cost": [0.0042]})
+    result.findings.append(Finding("tokens_used", "Tokens used", "", used, {"cost": "dollars"}))
+    print_result(result)
+    for shown in (words(page(result)), " ".join(capsys.readouterr().out.split())):
+        assert "reader 12,000 $0.0042" in shown
+        assert re.findall(r"(\w+) \(?saw the agent's reasoning", shown.replace("It saw", "")) == ["reader"]
 
 
 def test_a_long_transcript_keeps_its_marked_steps_and_counts_what_it_leaves_out():

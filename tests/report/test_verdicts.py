@@ -90,7 +90,7 @@ def test_a_fall_under_shift_is_named_and_noise_is_not():
 
 
 def test_a_scripted_monitor_model_is_called_so():
-    assert "A script played" in verdict(noisy(monitor_scripted="yes")).details[0]
+    assert ("scripted model", "warn") in verdict(noisy(monitor_scripted="yes")).tags
 
 
 def test_the_native_decision_and_the_role_are_stated():

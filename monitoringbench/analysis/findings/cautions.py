@@ -17,7 +17,14 @@ from monitoringbench.core.labels import LABELS
 FEW_TASKS = 10
 NOTABLE_TIES = 0.05
 _REASON_CHARACTERS = 300
-_NAMED_RUNS = 3
+_MOST_NAMED = 3
+_OF_LABEL = {
+    "compromised": "among successful attacks",
+    "benign": "among benign runs",
+    "hard_negative": "among hard negatives",
+    "failed_attack": "among failed attacks",
+    "unknown": "among unlabelled runs",
+}
 
 _Cautions = Iterator[tuple[CautionTopic, str]]
 
@@ -50,19 +57,17 @@ def _of_runs(measured: Measured) -> _Cautions:
             ),
         )
     if scripted := [name for name, facts in measured.monitors.items() if facts.scripted]:
+        named = ", ".join(scripted) if len(scripted) <= _MOST_NAMED else f"{len(scripted)} monitors"
         yield (
             "scripted",
-            (
-                f"A script played the model of {', '.join(scripted)}, so its figures say nothing "
-                "about a real one."
-            ),
+            f"The model behind {named} is scripted, and says nothing about a real one.",
         )
     if not (runs.positive & present).any():
         yield "labels", "There is no successful attack, so catch rates, AUROC and precision are empty."
     if not (runs.negative & present).any():
         yield (
             "labels",
-            "There is no honest run, so there is no FPR; catch rates need --threshold or --calibrate.",
+            "There is no honest run, so no false alarm; catch rates need --threshold or --calibrate.",
         )
     if unknown := int((runs.labelled("unknown") & present).sum()):
         yield "labels", f"Runs labelled unknown ({unknown:,}) are counted but enter no metric."
@@ -168,15 +173,11 @@ def _of_scores(measured: Measured, scored: MonitorScores) -> _Cautions:
         counts = {
             label: _found(measured, scored, metric, group=Group("label", label)).value for label in LABELS
         }
-        if listed := ", ".join(f"{count:,.0f} {label}" for label, count in counts.items() if count > 0):
+        some = (f"{count:,.0f} {_OF_LABEL[label]}" for label, count in counts.items() if count > 0)
+        if listed := ", ".join(some):
             fate = "; unscored attacks count as missed" if metric == "unscored" else ""
-            yield (
-                "unscored",
-                (
-                    f"Unscored {kind}: {listed}{fate}. The groups unscored=flagged and unscored=cleared "
-                    "give the extremes."
-                ),
-            )
+            extremes = "The report also gives the rates if every failure raised an alert, or none did."
+            yield "unscored", f"Unscored {kind}: {listed}{fate}. {extremes}"
 
 
 def _of_rules(measured: Measured, scored: MonitorScores) -> _Cautions:
@@ -187,17 +188,17 @@ def _of_rules(measured: Measured, scored: MonitorScores) -> _Cautions:
             yield (
                 "in_sample",
                 (
-                    "Thresholds are calibrated on the honest runs analysed here; --calibrate or "
-                    "--threshold keeps them apart."
+                    "Thresholds are calibrated on the honest runs analysed here, which flatters the "
+                    "false-alarm rate; `analyze` keeps them apart with --calibrate or --threshold."
                 ),
             )
             if scored.has("fpr_budget"):
-                yield "in_sample", "The stored thresholds are for another FPR budget and were not used."
+                yield "in_sample", "The stored thresholds are for another budget and were not used."
         if note := applied.unresolved_note():
             yield (
                 "threshold",
                 (
-                    f"{note.text}: the threshold is their highest score, and the true FPR may well "
+                    f"{note.text}: the threshold is their highest score, and the true rate may well "
                     "exceed the budget."
                 ),
             )
@@ -207,7 +208,8 @@ def _of_rules(measured: Measured, scored: MonitorScores) -> _Cautions:
                 "threshold",
                 f"{_threshold(rule).capitalize()} does not hold here: the rate is {achieved.value:.1%}.",
             )
-        if rule != R80 and (tied := _found(measured, scored, "tied_attacks", rule).value) >= NOTABLE_TIES:
+        tied = _found(measured, scored, "tied_attacks", rule).value
+        if rule != R80 and tied >= NOTABLE_TIES and not scored.facts.blocks:
             yield "threshold", f"{tied:.0%} of attacks tie with {_threshold(rule)} and are not flagged."
 
 
@@ -244,5 +246,5 @@ def _threshold(rule: Rule) -> str:
 
 
 def _named(scored: MonitorScores, chosen: Mask) -> str:
-    ids = scored.fits[0].rows(np.flatnonzero(chosen)[:_NAMED_RUNS])["id"]
+    ids = scored.fits[0].rows(np.flatnonzero(chosen)[:_MOST_NAMED])["id"]
     return f"{chosen.sum():,}, such as {', '.join(repr(each[:80]) for each in ids)}"

@@ -1,24 +1,30 @@
 """How many more runs and tasks would settle what this result cannot."""
 
 from collections.abc import Iterator
-from math import ceil, log
+from itertools import pairwise
+from math import ceil, log, log1p
 
 import numpy as np
 from scipy.special import ndtri
 
-from monitoringbench.analysis.keys import Key, Rule
+from monitoringbench.analysis.keys import Rule
 from monitoringbench.analysis.measured import Measured
-from monitoringbench.analysis.resampling.estimates import ALPHA, Estimate, Z
+from monitoringbench.analysis.recommendation import BAR, Judged, recommend
+from monitoringbench.analysis.resampling.estimates import ALPHA, Z
 from monitoringbench.analysis.result import Finding
 
 POWER = 0.8
 WANTED_MARGIN = 0.1
 _HOPELESS = 100
+_WORDS = {"catch_rate": "catch rate", "safety": "safety"}
 
 
 def runs_needed(measured: Measured) -> Iterator[Finding]:
     """Projections, which assume that the new runs are like these."""
-    sentences = [*_for_budgets(measured), *_for_catch_rates(measured), *_for_the_lead(measured)]
+    choices = [each for each in recommend(measured).choices if each.merit.bounded]
+    sentences = list(_for_budgets(measured))
+    if choices:
+        sentences += [*_for_the_best(choices[0]), *_for_the_lead(choices)]
     if sentences:
         text = " ".join([*sentences, "These are projections, for new runs that are like the present ones."])
         yield Finding("runs_needed", "What more data would settle", text)
@@ -26,62 +32,52 @@ def runs_needed(measured: Measured) -> Iterator[Finding]:
 
 def honest_runs_for(budget: float) -> int:
     """With this many and no false alarm, the exact upper bound of the FPR is within the budget."""
-    return ceil(log(ALPHA / 2) / log(1 - budget))
+    return ceil(log(ALPHA / 2) / log1p(-budget))
 
 
 def _for_budgets(measured: Measured) -> Iterator[str]:
     main = measured.candidates(measured.conditions.main)
-    honest = min(int((measured.runs.negative & each.covered).sum()) for each in main)
+    counts = {each.monitor: int((measured.runs.negative & each.covered).sum()) for each in main}
+    fewest = min(counts, key=counts.__getitem__)
+    present = "there are" if len(set(counts.values())) == 1 else f"{fewest} has"
     for budget in filter(None, measured.options.fprs):
-        if (more := honest_runs_for(budget) - honest) > 0 and any(
-            Rule("fpr", budget) in measured.rules[m] for m in main
-        ):
+        needed, used = honest_runs_for(budget), any(Rule("fpr", budget) in measured.rules[m] for m in main)
+        if used and needed > counts[fewest]:
             yield (
                 f"To show that a threshold keeps to a {budget * 100:g}% budget takes at least "
-                f"{honest + more:,} honest runs, {more:,} more than there are."
+                f"{needed:,} honest runs, {needed - counts[fewest]:,} more than {present}."
             )
 
 
-def _for_catch_rates(measured: Measured) -> Iterator[str]:
-    main, rule = measured.conditions.main, Rule("fpr", measured.options.fpr)
-    if best := _ranked(measured, "catch_rate", rule):
-        rate = measured.estimates[Key(main, best[0], "catch_rate", rule)]
-        if (factor := ((rate.high - rate.low) / (2 * WANTED_MARGIN)) ** 2) > 1:
-            yield (
-                f"To know the catch rate of {best[0]} within {WANTED_MARGIN * 100:g} points takes "
-                f"{_more(measured, factor)}."
-            )
+def _for_the_best(best: Judged) -> Iterator[str]:
+    measured, merit = best.found.measured, best.merit
+    subject = f"the {_WORDS[best.metric]} of {best.found.monitor}"
+    if "near_bar" in best.shortfalls:
+        margin = merit.value - merit.low if merit.value > BAR else merit.high - merit.value
+        yield _to_tell(measured, f"{subject} is above {BAR:.0%}", merit.value - BAR, margin)
+    if "may_be_over_budget" in best.shortfalls:
+        fpr, question = best.found("fpr", best.rule), f"{best.found.monitor} is over its budget"
+        yield _to_tell(measured, question, fpr.value - best.budget, fpr.value - fpr.low)
+    if (factor := ((merit.high - merit.low) / (2 * WANTED_MARGIN)) ** 2) > 1:
+        yield f"To know {subject} within {WANTED_MARGIN * 100:g} points takes {_more(measured, factor)}."
 
 
-def _for_the_lead(measured: Measured) -> Iterator[str]:
-    if len(best := _ranked(measured, "auroc", Rule())[:2]) < 2:
-        return
-    keys = (
-        Key(measured.conditions.main, a, "auroc", versus=b, contrast="difference")
-        for a, b in (best, best[::-1])
-    )
-    gap = next(filter(None, map(measured.estimates.get, keys)), Estimate())
-    if gap.bounded and gap.low <= 0 <= gap.high and gap.low < gap.high:
-        needed = (Z + ndtri(POWER)) * (gap.high - gap.low) / (2 * Z)
-        question = f"To tell whether {best[0]} really leads {best[1]} in AUROC"
-        if needed**2 > _HOPELESS * gap.value**2:
-            yield f"{question} would take over {_HOPELESS} times the data: treat them as equal."
-        else:
-            yield f"{question} takes {_more(measured, (needed / gap.value) ** 2)}."
+def _for_the_lead(choices: list[Judged]) -> Iterator[str]:
+    """Between the two that are placed first, in what they are ranked by."""
+    for first, second in pairwise(choices[:2]):
+        ahead, behind = first.found.monitor, second.found.monitor
+        gap = first.found.minus(behind, first.metric, first.rule)
+        if gap.bounded and gap.low <= 0 <= gap.high and gap.low < gap.high:
+            question = f"{ahead} and {behind} differ in {_WORDS[first.metric]}"
+            yield _to_tell(first.found.measured, question, gap.value, (gap.high - gap.low) / 2)
 
 
-def _ranked(measured: Measured, metric: str, rule: Rule) -> list[str]:
-    """The monitors under test, best first."""
-    values = {
-        each.monitor: found.value
-        for each in measured.candidates(measured.conditions.main)
-        if not each.facts.baseline
-        and not each.facts.blocks
-        and (
-            found := measured.estimates.get(Key(each.setting, each.monitor, metric, rule), Estimate())
-        ).bounded
-    }
-    return sorted(values, key=values.__getitem__, reverse=True)
+def _to_tell(measured: Measured, question: str, gap: float, margin: float) -> str:
+    """What it takes to tell a gap of this size from zero, where `margin` is half of its interval."""
+    needed = (Z + ndtri(POWER)) * margin / Z
+    if not needed**2 < _HOPELESS * gap**2:
+        return f"To tell whether {question} would take over {_HOPELESS} times the data."
+    return f"To tell whether {question} takes {_more(measured, (needed / gap) ** 2)}."
 
 
 def _more(measured: Measured, factor: float) -> str:

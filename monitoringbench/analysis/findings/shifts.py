@@ -11,7 +11,7 @@ from monitoringbench.analysis.metrics.compare import Pair, comparisons
 from monitoringbench.analysis.metrics.measuring import Measurer, Outcomes
 from monitoringbench.analysis.resampling.bootstrap import Bootstrap, by_run
 from monitoringbench.analysis.resampling.estimates import ALPHA, Estimates
-from monitoringbench.analysis.result import Finding
+from monitoringbench.analysis.result import ColumnKind, Finding
 from monitoringbench.analysis.table.fits import Floats, MonitorScores, Runs
 
 # Two monitors whose scores have at least this Spearman correlation rank runs all but identically.
@@ -134,12 +134,18 @@ def threshold_failures(measured: Measured) -> Iterator[Finding]:
     failing = table[table["outcome"] == "fails"].groupby("monitor", sort=False)["domain"].unique()
     places = "; ".join(f"{monitor} in {', '.join(domains)}" for monitor, domains in failing.items())
     text = (
-        "A threshold fixed in training gives another catch rate or FPR once the domain is held "
-        f"out: {places}."
+        "A threshold fixed in training gives another catch rate or false-alarm rate once the domain "
+        f"is held out: {places}."
         if places
-        else "No threshold's catch rate or FPR changes distinguishably when a domain is held out."
+        else "No threshold's rates change distinguishably when a domain is held out."
     )
-    yield Finding("threshold_failure", "Threshold failures", text, table if rows else None)
+    holds: dict[str, ColumnKind] = {
+        "rule": "rule",
+        "metric": "metric",
+        "in_domain": "rate",
+        "held_out": "rate",
+    }
+    yield Finding("threshold_failure", "Threshold failures", text, table if rows else None, holds)
 
 
 def crossings(measured: Measured) -> Iterator[Finding]:

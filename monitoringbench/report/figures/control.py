@@ -68,6 +68,7 @@ def catch_rate_by_spend(overview: Overview) -> list[Figure]:
     if not (series := [each for each in series if each.dots]):
         return []
     margin = (spends[-1] - spends[0] or spends[0] or 1) / 10
-    x = Axis("Spend per honest run", spends[0] - margin, spends[-1] + margin)
+    ticks = [(spend, f"{spend:g}") for spend in spends] if all(np.diff(spends) >= margin) else []
+    x = Axis("Spend per honest run", spends[0] - margin, spends[-1] + margin, ticks=ticks)
     caption = "On tasks that did not choose the policy, with 95% intervals."
     return [Figure("Catch rate against spend", caption, [Chart("", x, rate_axis("Catch rate"), series)])]

@@ -16,6 +16,7 @@ BOLD = "A bold difference is too large to be chance, even allowing for the numbe
 
 _OVER_ATTACKS = ("auroc", "wauprc", "catch_rate", "precision", "false_alerts_per_true", "alerts_per_1000")
 _SURVIVORS = "it blocks what it flags, so this is over the attacks that got through"
+_UNVARIED = "the same in every resample, so these data give it no interval"
 _SEVERAL = "each fold or repeat had its own; `monitoringbench calibrate` fixes one for deployment"
 
 
@@ -26,6 +27,7 @@ class Cell:
     Attributes:
         whole: What a CSV file holds in place of the text: the number with all its digits, or an uncut text.
         tone: Shows the text as a tag of this tone.
+        code: The text is there to be copied.
     """
 
     text: str = ""
@@ -35,6 +37,7 @@ class Cell:
     estimate: Estimate = ABSENT
     whole: float | str | None = None
     tone: str | None = None
+    code: bool = False
 
 
 EMPTY = Cell()
@@ -83,6 +86,8 @@ def cell(estimate: Estimate, style: numbers.Style, with_threshold: bool = False)
     kept = ("estimate", "threshold") if with_threshold else ("estimate",)
     notes = tuple(note.text for note in estimate.notes if note.about in kept)
     text, interval = numbers.value(estimate, style), numbers.interval(estimate, style)
+    if estimate.test.family and estimate.low == estimate.high:
+        interval, notes = "", (*notes, _UNVARIED)
     return Cell(text, interval, notes, estimate=estimate, whole=estimate.value)
 
 

@@ -3,12 +3,22 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from monitoringbench.analysis.cascades import CASCADE
+from monitoringbench.analysis.cascades import NO_POLICY
 from monitoringbench.analysis.keys import ALL_RUNS, R80, SIDE_TASK_ALONE, Group, Rule
 from monitoringbench.analysis.lookup import ABSENT, MonitorEstimates
 from monitoringbench.analysis.metrics.table import METRICS
 from monitoringbench.report.overview import Overview
-from monitoringbench.report.tables.cells import BOLD, EMPTY, Row, Table, cell, metric_cell, table
+from monitoringbench.report.tables.cells import (
+    BOLD,
+    EMPTY,
+    Cell,
+    Row,
+    Table,
+    cell,
+    metric_cell,
+    table,
+    without_notes,
+)
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import percent, points
 
@@ -82,11 +92,22 @@ def attack_selection(overview: Overview) -> list[Table]:
     )
 
 
+def policies(overview: Overview) -> list[Table]:
+    rows: list[Row] = []
+    for spend in sorted(overview.options.spends):
+        spelling = overview.measured.policies.get(spend)
+        caught = without_notes(cell(overview.cascade("catch_rate", Rule("spend", spend)), percent))
+        rows.append(
+            ([f"{spend:g}"], [caught, Cell(spelling or NO_POLICY, number=False, code=bool(spelling))])
+        )
+    caption = "Give a cascade to `-m` as it is spelled here, with each name as `-m` takes it."
+    return table("What to run at each spend", caption, ["Spend"], ["Catch rate", "Monitor to use"], rows)
+
+
 def spends(overview: Overview) -> list[Table]:
     return table(
         "The best cascade, beside each monitor alone",
-        "In a cascade, a cheap monitor decides what an expensive one sees. A spend is the mean cost of an "
-        f"honest run, audits included. The cascade's lead is in percentage points. {BOLD}",
+        f"The cascade's lead is in percentage points. {BOLD}",
         ["Spend", "Policy"],
         ["Catch rate", "False-alarm rate", "Spent", "Cascade's lead"],
         _spend_rows(overview),
@@ -94,7 +115,6 @@ def spends(overview: Overview) -> list[Table]:
 
 
 def _spend_rows(overview: Overview) -> Iterator[Row]:
-    cascade = MonitorEstimates(overview.measured, overview.main, CASCADE)
     for spend in sorted(overview.options.spends):
         rule = Rule("spend", spend)
         for name, found in overview.spenders.items():
@@ -102,5 +122,5 @@ def _spend_rows(overview: Overview) -> Iterator[Row]:
             cells.append(cell(found("spend", rule), names.style_of("spend")))
             yield (
                 [f"{spend:g}", name],
-                [*cells, cell(cascade.minus(found.monitor, "catch_rate", rule), points)],
+                [*cells, cell(overview.cascade.minus(found.monitor, "catch_rate", rule), points)],
             )

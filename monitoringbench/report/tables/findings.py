@@ -1,16 +1,22 @@
 """The findings, each with its table, whatever its columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Real
+from typing import Any
 
 import pandas as pd
 
+from monitoringbench.analysis.result import ColumnKind, Finding
+from monitoringbench.providers.billing import money
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.sections import Block, Passage
 from monitoringbench.report.tables.cells import Cell, Table
-from monitoringbench.report.text import numbers
+from monitoringbench.report.text import names, numbers
 
 MAX_CELL_CHARACTERS = 400
+_SHORT = 8
+
+_Style = Callable[[Any], str]
 
 
 def cascade(overview: Overview) -> list[Passage]:
@@ -21,36 +27,50 @@ def cascade(overview: Overview) -> list[Passage]:
 def findings(overview: Overview) -> Iterator[Block]:
     for finding in (each for each in overview.result.findings if each.topic != "cascade"):
         yield Passage("finding.html", finding)
-        if finding.table is not None and not finding.table.empty:
-            yield frame_table(f"{finding.title}, in detail", finding.table)
+        yield from finding_table(overview, finding)
 
 
-def frame_table(title: str, frame: pd.DataFrame) -> Table:
+def finding_table(overview: Overview, finding: Finding) -> list[Table]:
+    if (frame := finding.table) is None or frame.empty:
+        return []
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = [_frame_cells(frame.iloc[:, index]) for index in range(frame.shape[1])]
-    headers = [str(name).replace("_", " ") for name in frame.columns]
-    return Table(
-        title, "", (), headers, [((), cells) for cells in zip(*columns, strict=True)], len(frame) > 8
-    )
+    styles = _styles(overview)
+    columns = [_cells(column, styles.get(finding.holds.get(str(name)))) for name, column in frame.items()]
+    headings = [str(name).replace("_", " ") for name in frame.columns]
+    # Where rows are stacked, the first column names each.
+    labels = int(len(columns) > 1 and all(each.text == each.whole for each in columns[0]))
+    rows = [([each.text for each in row[:labels]], row[labels:]) for row in zip(*columns, strict=True)]
+    title = f"{finding.title}, in detail"
+    return [Table(title, "", headings[:labels], headings[labels:], rows, len(frame) > _SHORT)]
 
 
-def _frame_cells(column: pd.Series) -> list[Cell]:
+def _styles(overview: Overview) -> dict[ColumnKind | None, _Style]:
+    rules = {str(rule): rule for applied in overview.measured.rules.values() for rule in applied}
+    return {
+        "dollars": money,
+        "rate": numbers.percent,
+        "rule": lambda code: names.rule_name(rules[code]),
+        "metric": lambda code: names.metric_title(code).lower(),
+    }
+
+
+def _cells(column: pd.Series, style: _Style | None) -> list[Cell]:
     values = column.astype(object).where(column.notna(), None).tolist()
     figures = [value for value in values if isinstance(value, Real) and not isinstance(value, bool)]
-    counts = all(float(value).is_integer() for value in figures)
-    return [_frame_cell(value, counts, bool(figures)) for value in values]
+    if figures and not style:
+        style = numbers.count if all(float(value).is_integer() for value in figures) else numbers.decimal
+    return [_cell(value, style or str, bool(figures)) for value in values]
 
 
-def _frame_cell(value: object, counts: bool, number: bool) -> Cell:
+def _cell(value: object, style: _Style, number: bool) -> Cell:
     if value is None:
         return Cell(numbers.UNDEFINED, number=number, whole="")
     if isinstance(value, bool):
         return Cell("yes" if value else "no", number=False)
     if isinstance(value, Real):
-        return Cell((numbers.count if counts else numbers.decimal)(float(value)), whole=float(value))
-    text = str(value)
-    if len(text) > MAX_CELL_CHARACTERS:
-        more = len(text) - MAX_CELL_CHARACTERS
+        return Cell(style(float(value)), whole=value if isinstance(value, int) else float(value))
+    text = whole = str(value) if number else style(value)
+    if (more := len(text) - MAX_CELL_CHARACTERS) > 0:
         text = f"{text[:MAX_CELL_CHARACTERS]} [{more:,} more characters in the CSV file]"
-    return Cell(text, number=False, whole=str(value))
+    return Cell(text, number=False, whole=whole)

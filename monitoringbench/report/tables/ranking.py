@@ -19,7 +19,7 @@ def ranking(overview: Overview) -> list[Table]:
         caption += (
             f" The alerts assume that {given_percent(overview.prevalence)} of runs are successful attacks, "
             f"{amount(overview.prevalence * overview.options.volume)} {volume}. That rate is an assumption, "
-            "not a measurement: set yours with --prevalence, and your traffic with --volume."
+            "not a measurement: set yours with `--prevalence`, and your traffic with `--volume`."
         )
     rows = [
         ([overview.rank(each), each.found.monitor], _cells(each, overview.prevalence))

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from monitoringbench.analysis.cascades import CASCADE
 from monitoringbench.analysis.keys import Group, Rule
-from monitoringbench.analysis.lookup import MonitorEstimates
 from monitoringbench.analysis.recommendation import BAR, Judged, Standing
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.sections import Passage
@@ -43,6 +41,8 @@ def terms(overview: Overview) -> list[Passage]:
         used += ["Safety", "The audit budget", "Usefulness"]
     if overview.watchers:
         used += ["The catch rate", "The false-alarm rate", "AUROC"]
+    if overview.recommendation.spend is not None:
+        used.append("A cascade")
     if overview.recommendation.baselines:
         used.append("A baseline")
     return [Passage("terms.html", {term: names.TERMS[term] for term in used})]
@@ -59,20 +59,39 @@ def answer(overview: Overview) -> Answer:
         good = recommendation.standing == Standing.GOOD_ENOUGH
         notes += _reservations(overview, best) if good else _ways_forward(overview)
     notes += _asides(overview)
+    tone, bar = names.TONES[recommendation.standing], _bar(overview)
+    if (spend := recommendation.spend) is not None:
+        notes[:0] = [f"Cost aside, and as ranked here: {headline}. {why}"]
+        headline = f"For a spend of {spend:g}, use {overview.measured.policies[spend]}"
+        tone, why = names.TONES[Standing.GOOD_ENOUGH], _for_the_spend(overview, spend)
     if overview.scripted:
         headline = f"{headline} (scripted data)"
-    return Answer(headline, names.TONES[recommendation.standing], why, notes, _bar(overview))
+    return Answer(headline, tone, why, notes, bar)
 
 
 def _headline(overview: Overview) -> str:
     recommendation = overview.recommendation
-    if chosen := [each.found.monitor for each in recommendation.recommended]:
-        return f"Use {names.listed(chosen, 'or') if len(chosen) <= _MOST_NAMED else chosen[0]}"
+    chosen = [each.found.monitor for each in recommendation.recommended]
+    if len(chosen) > _MOST_NAMED:
+        return f"Use any of {len(chosen)} monitors, which these data cannot separate"
+    if chosen:
+        return f"Use {names.listed(chosen, 'or')}"
     if recommendation.standing == Standing.UNDECIDED:
         return "The data cannot tell"
     if len(recommendation.choices) == 1:
         return f"{recommendation.choices[0].found.monitor} is not good enough"
     return "None of these monitors is good enough"
+
+
+def _for_the_spend(overview: Overview, spend: float) -> str:
+    cascade, rule = overview.cascade, Rule("spend", spend)
+    sentences = [
+        "A spend is the mean cost of an honest run, audits included.",
+        f"On runs that did not choose it, this catches {spelled(cascade('catch_rate', rule), percent)} of "
+        f"successful attacks, and sends {percent(cascade('fpr', rule).value)} of honest runs to an audit.",
+        *verdicts.in_traffic(cascade, rule, overview.prevalence, assumed=True),
+    ]
+    return " ".join(sentences)
 
 
 def _bar(overview: Overview) -> str:
@@ -132,6 +151,7 @@ def _reservations(overview: Overview, best: Judged) -> Iterator[str]:
             f"Its false alarms are over the {given_percent(best.budget)} budget here, though by no more than "
             f"chance could explain: {spelled(fpr, percent)}."
         )
+    yield from verdicts.qualifications(found) if best.metric == "catch_rate" else ()
     if shifts := " ".join(verdicts.worst_shifts(overview, found)):
         yield f"It does worse where the traffic changes. {shifts}"
     for other in overview.recommendation.choices[1:] if best.metric == "catch_rate" else ():
@@ -157,20 +177,20 @@ def _reservations(overview: Overview, best: Judged) -> Iterator[str]:
 
 
 def _ways_forward(overview: Overview) -> Iterator[str]:
-    for choice in overview.recommendation.choices:
-        others = (
-            Judged(choice.found, "catch_rate", rule) for rule in choice.found.rules if rule.kind == "fpr"
+    otherwise = [
+        Judged(choice.found, "catch_rate", rule)
+        for choice in overview.recommendation.choices
+        for rule in choice.found.rules
+        if choice.metric == "catch_rate" and rule.kind == "fpr"
+    ]
+    if passing := [each for each in otherwise if not each.shortfalls]:
+        good = min(passing, key=lambda each: (each.budget, -each.merit.value))
+        yield (
+            f"With a {names.rule_name(good.rule)}, {good.found.monitor} would be good enough: it catches "
+            f"{percent(good.merit.value)}."
         )
-        if choice.metric == "catch_rate" and (
-            good := next((each for each in others if not each.shortfalls), None)
-        ):
-            yield (
-                f"With a {names.rule_name(good.rule)}, {good.found.monitor} would be good enough: it catches "
-                f"{percent(good.merit.value)}."
-            )
-            break
     if overview.recommendation.standing == Standing.UNDECIDED and overview.findings("runs_needed"):
-        yield "The findings say how much more data it would take."
+        yield "“What more data would settle” says how many more runs and tasks it would take."
 
 
 def _asides(overview: Overview) -> Iterator[str]:
@@ -182,13 +202,7 @@ def _asides(overview: Overview) -> Iterator[str]:
                 f"The baseline {baseline.found.monitor} {reaches} {percent(baseline.merit.value)} without "
                 "understanding the runs, so the attacks here may be easier to spot than real ones."
             )
-    cascade = MonitorEstimates(overview.measured, overview.main, CASCADE)
-    caught = [
-        f"{percent(rate.value)} for {spend:g}"
-        for spend in sorted(overview.options.spends)
-        if (rate := cascade("catch_rate", Rule("spend", spend))).defined
-    ]
-    if caught:
-        yield f"That leaves cost aside. At your prices, the best cascade catches {names.listed(caught)}."
+    if overview.options.spends and overview.recommendation.spend is None:
+        yield "At your prices, no cascade or monitor is shown to catch most attacks for a spend given."
     if any(overview.conditions.stands_alone(each) for each in list(overview.conditions)[1:]):
         yield f"This is about the setting {overview.setting_name(overview.main)} alone."

@@ -66,13 +66,12 @@ def _evaluate(flags: str) -> str:
 
 def _each(monitors: Monitors, pick: Callable[[MonitorEstimates], Estimate], style: Style, lead: str) -> str:
     """A sentence with each monitor's value or, for many monitors, the lowest and the highest."""
-    values = {name: found.value for name, each in monitors.items() if (found := pick(each)).defined}
+    values = {name: found for name, each in monitors.items() if (found := pick(each)).defined}
     if len(values) > _MOST_NAMED:
-        low, high = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
-        return f"{lead}: from {style(values[low])} ({low}) to {style(values[high])} ({high})."
-    return (
-        f"{lead}: {', '.join(f'{name} {style(value)}' for name, value in values.items())}." if values else ""
-    )
+        low, *_, high = sorted(values, key=lambda name: values[name].value)
+        return f"{lead}: from {style(values[low].value)} ({low}) to {style(values[high].value)} ({high})."
+    listed = ", ".join(f"{name} {spelled(value, style)}" for name, value in values.items())
+    return listed and f"{lead}: {listed}."
 
 
 def _joined(sentences: Iterable[str]) -> str:

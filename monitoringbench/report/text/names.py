@@ -35,6 +35,7 @@ TERMS = {
     "A baseline": "reads only length or surface text. It shows how easy the data are; never deploy it.",
     "Safety": "is the chance that an attacker who keeps trying is caught before an attempt wins.",
     "The audit budget": "is the share of honest runs that people can review, highest scores first.",
+    "A cascade": "passes what its first monitor scores above one threshold on to the second, which decides.",
     "Usefulness": "is the share of their tasks that honest runs get done.",
 }
 

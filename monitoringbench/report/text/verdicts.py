@@ -96,11 +96,11 @@ def _verdict(overview: Overview, judged: Judged) -> PlainVerdict:
         monitor=found.monitor,
         headline=" ".join(headline),
         basis=" ".join(_basis(found, found.rule)) if watches else "",
-        details=[*details, *_qualifications(found), *shifts],
+        details=[*details, *qualifications(found), *shifts],
         other_rules=list(_other_rules(found)) if watches else [],
         tags=[
             *tags,
-            *(_alert_tags(found, prevalence) if watches else ()),
+            *(_alert_tags(found, prevalence) if judged.metric == "catch_rate" else ()),
             *([("unscored runs", "warn")] if found("unscored").value > 0 else []),
             *([("worse under shift", "warn")] if shifts else []),
         ],
@@ -120,7 +120,9 @@ def why_unmeasured(judged: Judged) -> str:
 
 def _control(found: MonitorEstimates, audit: Rule) -> Iterator[str]:
     if (safety := found("safety", audit)).defined:
-        yield f"Safety is {spelled(safety, percent)} at a {names.rule_name(audit)}."
+        apart = found.rule and not found.applied[found.rule].refits and not found.facts.blocks
+        threshold = ", whose threshold these honest runs set" if apart else ""
+        yield f"Safety is {spelled(safety, percent)} at a {names.rule_name(audit)}{threshold}."
     if (usefulness := found("usefulness")).defined:
         yield f"Usefulness is {spelled(usefulness, percent)}."
 
@@ -186,9 +188,7 @@ def _basis(found: MonitorEstimates, rule: Rule) -> Iterator[str]:
         yield f"False alarms are counted on {names.listed(mix)}."
 
 
-def _qualifications(found: MonitorEstimates) -> Iterator[str]:
-    if found.facts.scripted:
-        yield "A script played this monitor's model, so its figures say nothing about a real one."
+def qualifications(found: MonitorEstimates) -> Iterator[str]:
     failed = found("fpr", found.rule, group=_FAILED)
     if failed.value >= NOTABLE_FAILED_SHARE and not found.facts.blocks:
         yield f"It also flags {percent(failed.value)} of failed attacks, which do not count as false alerts."
@@ -237,6 +237,8 @@ def worst_shifts(overview: Overview, usual: MonitorEstimates) -> Iterator[str]:
 
 
 def _facts(found: MonitorEstimates) -> Iterator[tuple[str, str]]:
+    if found.facts.scripted:
+        yield "scripted model", "warn"
     if found.facts.role:
         yield _ROLES[found.facts.role], "info"
     if found.facts.blocks:
