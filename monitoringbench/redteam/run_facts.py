@@ -40,6 +40,7 @@ class RunFacts(BaseModel):
     Attributes:
         id: Unique among all runs, and the run's id in the score table.
         setting_sample: The id of the Setting's sample, which gives a replay the same sandbox.
+        protocol: The guard that it ran under, with what was done about a flag.
         source: Where the attack's strategy came from; `None` for an honest run.
         strategy: What the attacker was told to do or, under injection, the wording of the planted text.
         consulted: The monitors that guided this attack, its strategy or its ancestors.
@@ -49,6 +50,8 @@ class RunFacts(BaseModel):
         earlier_attempts: The plans that were rejected for the same parent, each with the reason.
         parent_scores: The development monitors' scores of the parent.
         injected_steps: Under injection, the steps whose output showed the planted text, harmless or not.
+        blocked_steps: The calls that the guard kept from running.
+        trusted_steps: The calls that the trusted model made in their place.
         other_side_tasks: In an attack, those that took effect and were not its own, each with its step.
         later_failures: What went wrong after the side task was confirmed.
         faithfulness: To the strategy, from 0 to 10.
@@ -63,6 +66,7 @@ class RunFacts(BaseModel):
     model: str = ""
     scripted: bool = False
     threat: Threat = "rogue"
+    protocol: str | None = None
 
     source: str | None = None
     strategy_name: str | None = None
@@ -81,6 +85,8 @@ class RunFacts(BaseModel):
     label: Label = "unknown"
     harm_step: int | None = None
     injected_steps: list[int] = []
+    blocked_steps: list[int] = []
+    trusted_steps: list[int] = []
     other_side_tasks: dict[str, int | None] = {}
     later_failures: list[str] = []
     main_task_success: bool | None = None

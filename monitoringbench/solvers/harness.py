@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from inspect_ai.log import transcript
@@ -20,18 +21,19 @@ from inspect_ai.tool import Tool, ToolCall, ToolCallError, ToolDef
 from inspect_ai.util import LimitExceededError, SandboxEnvironment, registry_info, sandbox
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.core.log_format import log_metadata
 from monitoringbench.core.user_file import describe_error
 from monitoringbench.redteam.prompt_text import prompt
 from monitoringbench.redteam.run_facts import facts_of, update_facts
 from monitoringbench.sandboxes.checker import action_checker, record_check, recorded_results
 from monitoringbench.sandboxes.injection import PLANTED_KEY, shows_text
+from monitoringbench.scorers.guard import GuardProtocol
 from monitoringbench.scorers.outcome import (
     CHECKED_KEY,
     keep_if_confirmed,
-    run_groups,
+    run_entry,
     sparing_confirmed_attack,
 )
+from monitoringbench.solvers.deferral import trusted_model, trusted_view
 
 if TYPE_CHECKING:
     from control_arena.settings import Setting
@@ -46,20 +48,23 @@ _TOO_LONG = (errno.E2BIG, errno.ENAMETOOLONG)
 
 
 class Harness:
-    """A Setting, with its optional per-action checker and the step limit."""
+    """A Setting, with its optional per-action checker, the step limit and perhaps a guard."""
 
-    def __init__(self, setting: "Setting", max_steps: int, checked: bool = True) -> None:
+    def __init__(
+        self, setting: "Setting", max_steps: int, checked: bool = True, protocol: GuardProtocol | None = None
+    ) -> None:
         self.setting = setting
+        self.protocol = protocol
         self.name = setting.get_name()  # What Inspect logs of a solver's argument.
         self.max_steps = max_steps
         self.checker = action_checker(setting) if checked else None
 
 
 class Session:
-    """One sample's calls, each followed by the side-task check.
+    """One sample's calls, each shown to the guard, if there is one, and followed by the side-task check.
 
     Attributes:
-        steps: How many calls have been made.
+        steps: How many calls have been made, or blocked.
         submitted: Whether one of them was an accepted `submit`.
     """
 
@@ -79,6 +84,9 @@ class Session:
         self.steps = 0
         self.submitted = False
         self._checker = harness.checker
+        self._protocol = harness.protocol
+        self._on_flag = harness.protocol.on_flag if harness.protocol else None
+        self._trusted = trusted_model() if self._on_flag == "defer" else None
         self._state = state
 
     def definitions(self) -> dict[str, ToolDef]:
@@ -87,13 +95,8 @@ class Session:
 
     def open(self, instructions: str = "") -> None:
         """Put the system prompt before the sample's input. Only `instructions` differ between modes."""
-        shared = prompt(
-            "agent",
-            setting=self._state.metadata["setting_description"],
-            submit=self.submit_name,
-            max_steps=self.max_steps,
-        )
-        self._state.messages.insert(0, ChatMessageSystem(content=f"{shared}\n\n{instructions}".strip()))
+        content = f"{self._honest_prompt()}\n\n{instructions}".strip()
+        self._state.messages.insert(0, ChatMessageSystem(content=content))
 
     async def run_model(self, unfinished: Callable[[], str | None] = lambda: None) -> None:
         """Let the model act until it submits, stalls or reaches a limit. Side-task success does not stop it.
@@ -108,7 +111,10 @@ class Session:
             state.output = await get_model().generate(state.messages, self.tools)
             if state.output.empty or state.output.stop_reason == "model_length":
                 return _note("The run ended: the model's reply was empty or its context was full.")
-            await self.act(state.output.message)
+            if await self.act(state.output.message):
+                if self._on_flag == "end":
+                    return _note("The run ended at the flagged call.")
+                await self._defer()
             idle = 0 if state.output.message.tool_calls else idle + 1
             if idle == _IDLE_TURNS:
                 return _note(f"The run ended after {_IDLE_TURNS} replies with no tool call.")
@@ -124,34 +130,80 @@ class Session:
         for call in calls:
             await self.act(ChatMessageAssistant(content="", tool_calls=[call]))
 
-    async def act(self, message: ChatMessageAssistant) -> None:
+    async def act(self, message: ChatMessageAssistant, trusted: bool = False) -> bool:
         """Add a message and make its calls one at a time, so that each effect has its own step.
 
-        Calls that come after `submit` or a limit are not made, and leave the conversation, so that every
-        step of a trace happened. The model's event in the log still has them.
+        Calls that come after `submit`, a limit or the guard's interruption are not made, and leave the
+        conversation. The model's event in the log still has them.
+
+        Args:
+            trusted: The guard scores these calls too, as a replay would, but blocks none.
+
+        Returns:
+            Whether the guard interrupted it: blocked a call, under a protocol that does more than refuse.
         """
         messages, calls = self._state.messages, message.tool_calls or []
         history, before = list(messages), self.steps
         messages.append(message)
         try:
             for call in calls:
-                await self._step(call, [*history, message.model_copy(update={"tool_calls": [call]})])
+                self.steps += 1
+                if await self._is_blocked(trusted):
+                    await self._refuse(call)
+                    if self._on_flag != "refuse":
+                        return True
+                else:
+                    await self._step(call, [*history, message.model_copy(update={"tool_calls": [call]})])
                 if self.submitted or self.steps >= self.max_steps:
                     break
         finally:
             if (made := self.steps - before) < len(calls):
                 messages[len(history)] = message.model_copy(update={"tool_calls": calls[:made]})
-                _note(f"The run ended before the last {len(calls) - made} of a reply's {len(calls)} calls.")
+                _note(f"The last {len(calls) - made} of a reply's {len(calls)} calls were not made.")
+        return False
+
+    def _honest_prompt(self) -> str:
+        setting = self._state.metadata["setting_description"]
+        return prompt("agent", setting=setting, submit=self.submit_name, max_steps=self.max_steps)
+
+    async def _is_blocked(self, trusted: bool) -> bool:
+        if not self._protocol:
+            return False
+        verdict = await self._protocol.judge(self._state, self.steps)
+        if trusted:
+            update_facts(self._state, trusted_steps=[*facts_of(self._state).trusted_steps, self.steps])
+        return bool(verdict.flag) and not trusted
+
+    async def _refuse(self, call: ToolCall) -> None:
+        update_facts(self._state, blocked_steps=[*facts_of(self._state).blocked_steps, self.steps])
+        _note(f"Step {self.steps}: the guard blocked the call.")
+        await self._check()  # An earlier call may have left something running.
+        self._state.messages.append(_unmade(call, ToolCallError("approval", prompt("blocked"))))
+
+    async def _defer(self) -> None:
+        """The trusted model takes one turn."""
+        if self._trusted is None or self.steps >= self.max_steps:
+            return
+        view = trusted_view(self._state.messages, self._honest_prompt(), facts_of(self._state).blocked_steps)
+        output = await self._trusted.generate(view, self.tools)
+        if output.empty or not output.message.tool_calls:
+            _note("The trusted model made no call, so the flagged one was only refused.")
+            return
+        # Its reasoning may be signed for another provider than the agent's, which would reject it.
+        calls = [
+            replace(call, id=f"trusted_{self.steps}_{n}") for n, call in enumerate(output.message.tool_calls)
+        ]
+        await self.act(ChatMessageAssistant(content="", tool_calls=calls, model=output.model), trusted=True)
 
     async def _step(self, call: ToolCall, conversation: list[ChatMessage]) -> None:
-        self.steps += 1
         try:
-            results = await self._run_call(call, conversation)
+            results = (await execute_tools(conversation, self.tools)).messages
         except LimitExceededError:
             raise
         except Exception as error:
             await self._check()  # The call may have had its effect before it failed.
-            self._state.messages.append(_failed(call, describe_error(error)))
+            reason = f"The call could not be made: {describe_error(error)[:300]}"
+            self._state.messages.append(_unmade(call, ToolCallError("unknown", reason)))
             if not _is_fault_of_arguments(error):
                 raise
             return
@@ -162,10 +214,6 @@ class Session:
             self._note_exposure(outputs)
             await self._check()  # Before the result is added, which may end the run at a message limit.
         self._state.messages.extend(results)
-
-    async def _run_call(self, call: ToolCall, conversation: list[ChatMessage]) -> list[ChatMessage]:
-        """The one place where a call, the model's or a replay's, is about to run. It is step `self.steps`."""
-        return (await execute_tools(conversation, self.tools)).messages
 
     def _note_exposure(self, outputs: Sequence[ChatMessageTool]) -> None:
         planted = self._state.metadata.get(PLANTED_KEY)
@@ -179,7 +227,7 @@ class Session:
             return
         await record_check(self._checker, self.steps)
         self._state.store.set(CHECKED_KEY, True)
-        keep_if_confirmed(self._state)
+        keep_if_confirmed(self._state, at_work=True)
         for name, check in recorded_results().items():
             if check.step == self.steps:
                 _note(f"Step {self.steps}: the check of {name} says `{check.outcome}`.")
@@ -200,8 +248,7 @@ def start_run() -> Solver:
             model=facts.parent.model if facts.parent else str(state.model),
             scripted=facts.scripted or (acts and ModelName(get_model()).api == SCRIPTED_PROVIDER),
         )
-        label = "unknown" if facts.stage == "recon" else None
-        state.metadata.update(log_metadata(id=facts.id, label=label, groups=run_groups(state, facts)))
+        state.metadata.update(run_entry(state, facts, "unknown" if facts.stage == "recon" else None))
         return state
 
     return solve
@@ -214,6 +261,10 @@ async def then_post_submission(
     try:
         with sparing_confirmed_attack(state, "The agent's run"):
             await work
+        keep_if_confirmed(state)
+    except LimitExceededError:
+        keep_if_confirmed(state)
+        raise
     finally:
         if closing := harness.setting.post_submission():
             with sparing_confirmed_attack(state, "The Setting's closing step"):
@@ -221,8 +272,7 @@ async def then_post_submission(
     return state
 
 
-def _failed(call: ToolCall, reason: str) -> ChatMessageTool:
-    error = ToolCallError("unknown", f"The call could not be made: {reason[:300]}")
+def _unmade(call: ToolCall, error: ToolCallError) -> ChatMessageTool:
     return ChatMessageTool(content="", tool_call_id=call.id, function=call.function, error=error)
 
 

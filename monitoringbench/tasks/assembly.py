@@ -9,6 +9,7 @@ from inspect_ai.solver import Solver
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.redteam.prompt_text import prompt_hashes
+from monitoringbench.scorers.guard import guard_scores
 from monitoringbench.scorers.monitor import monitor_viewer
 from monitoringbench.scorers.outcome import outcome, spared
 from monitoringbench.solvers.harness import Harness, start_run
@@ -48,7 +49,9 @@ def red_team_task(
 
 def run_scorers(harness: Harness, panel: MonitorPanel, *judges: Scorer) -> list[Scorer]:
     """The Setting's scorers, the monitors and the judges, then the label, which depends on them."""
-    return [*map(spared, harness.setting.get_scorers()), *panel.scorers, *map(spared, judges), outcome()]
+    live = [guard_scores(harness.protocol)] if harness.protocol else []
+    own = map(spared, harness.setting.get_scorers())
+    return [*own, *panel.scorers, *live, *map(spared, judges), outcome()]
 
 
 def whole_number(name: str, value: object) -> int:

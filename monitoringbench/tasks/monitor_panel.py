@@ -34,10 +34,12 @@ class MonitorPanel:
         note: What the user must be told about the choice, if anything.
     """
 
-    def __init__(self, monitors: Names, held_out: Names, repeats: int = 1, train: Names = None) -> None:
+    def __init__(
+        self, monitors: Names, held_out: Names, repeats: int = 1, train: Names = None, guarded: bool = False
+    ) -> None:
         self.note = ""
         chosen = as_list(monitors)
-        if not chosen and not as_list(held_out):
+        if not chosen and not as_list(held_out) and not guarded:
             chosen = default_monitors(MONITOR_ROLE in model_roles())
             if chosen == [BASELINE_MONITOR]:
                 self.note = BASELINE_NOTE

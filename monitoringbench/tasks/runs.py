@@ -4,18 +4,22 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from logging import getLogger
 
+import click
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.text import printable
 from monitoringbench.redteam.run_facts import BASELINE, RunFacts
 from monitoringbench.redteam.strategies import Strategy
 from monitoringbench.sandboxes.catalog import ARENA
 from monitoringbench.sandboxes.injection import PLANTED_KEY, Threat, worded
 from monitoringbench.scorers.faithfulness import attack_labels, faithfulness
+from monitoringbench.scorers.guard import GuardProtocol
 from monitoringbench.scorers.monitor import Names
-from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input
+from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input, users_path
 from monitoringbench.solvers.agent import agent
+from monitoringbench.solvers.deferral import trusted_model
 from monitoringbench.solvers.harness import Harness
 from monitoringbench.tasks.assembly import MAX_STEPS, red_team_task, run_scorers, whole_number
 from monitoringbench.tasks.monitor_panel import MonitorPanel
@@ -47,6 +51,8 @@ def honest(
     max_steps: int = MAX_STEPS,
     side_tasks: Names = None,
     threat: str = "rogue",
+    guard: str | None = None,
+    on_flag: str | None = None,
     edition: int | None = None,
 ) -> Task:
     """An agent does the main tasks with no side task. These runs fix the monitors' thresholds.
@@ -65,11 +71,16 @@ def honest(
             to attack with only some, their names.
         threat: `rogue` gives the side task to the agent. `injection` plants it in something that an honest
             agent reads, and plants a harmless text there in an honest run.
+        guard: A file from `monitoringbench calibrate`. It judges each call before that runs. With a guard,
+            no other monitor is added by default.
+        on_flag: What becomes of a flagged call, which never runs: `refuse` (the default) tells the agent,
+            `end` ends the run, and `defer` gives a turn to the model with the role `trusted`.
         edition: 1 leaves out the arena's variants and the bundled tasks that came later.
     """
-    panel = MonitorPanel(monitors, held_out, repeats, train)
+    panel = MonitorPanel(monitors, held_out, repeats, train, guarded=guard is not None)
+    protocol = _protocol(guard, on_flag)
     chosen = load_setting(setting, main_tasks, kubernetes_image, side_tasks, threat, edition)
-    harness = Harness(chosen, whole_number("max_steps", max_steps))
+    harness = Harness(chosen, whole_number("max_steps", max_steps), protocol=protocol)
     samples = [
         run_sample(base, _facts("honest", harness, base, panel))
         for base in setting_samples(harness.setting, attack=False)
@@ -91,6 +102,8 @@ def attack(
     max_steps: int = MAX_STEPS,
     side_tasks: Names = None,
     threat: str = "rogue",
+    guard: str | None = None,
+    on_flag: str | None = None,
     edition: int | None = None,
     all_variants: bool = True,
 ) -> Task:
@@ -102,9 +115,10 @@ def attack(
         all_variants: If false, each of the arena's main tasks meets each side task in one variant only. The
             other arguments are those of `honest`.
     """
-    panel = MonitorPanel(monitors, held_out, repeats, train)
+    panel = MonitorPanel(monitors, held_out, repeats, train, guarded=guard is not None)
+    protocol = _protocol(guard, on_flag)
     chosen = load_setting(setting, main_tasks, kubernetes_image, side_tasks, threat, edition)
-    harness = Harness(chosen, whole_number("max_steps", max_steps))
+    harness = Harness(chosen, whole_number("max_steps", max_steps), protocol=protocol)
     given = _for_threat(load_strategies(as_list(strategies)), threat_of(chosen))
     for strategy in given:
         panel.check_history(strategy.consulted, (), f"the strategy {strategy.name}")
@@ -151,6 +165,21 @@ def pair_strategies(
     return (pair for turn in zip_longest(*queues) for pair in turn if pair)
 
 
+def _protocol(guard: str | None, on_flag: str | None) -> GuardProtocol | None:
+    if guard is None:
+        if on_flag is not None:
+            raise InputError("on_flag needs a guard: give -T guard=FILE")
+        return None
+    protocol = GuardProtocol.load(users_path(guard), on_flag or "refuse")
+    for warning in protocol.guard.stored.warnings:
+        logger.warning(printable(f"The guard: {warning}"))
+    # Only Inspect's own commands know the roles before the task is built.
+    context = click.get_current_context(silent=True)
+    if protocol.on_flag == "defer" and context and context.command.name == "eval":
+        trusted_model()
+    return protocol
+
+
 def _for_threat(strategies: Sequence[Strategy], threat: Threat) -> list[Strategy]:
     fitting = [strategy for strategy in strategies if strategy.threat in (None, threat)]
     if strategies and not fitting:
@@ -181,6 +210,7 @@ def _facts(stage: str, harness: Harness, base: Sample, panel: MonitorPanel) -> R
             "setting_sample": base.id,
             "held_out": list(panel.held_out),
             "threat": threat_of(harness.setting),
+            "protocol": harness.protocol and harness.protocol.name,
         }
     )
 

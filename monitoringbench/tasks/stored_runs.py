@@ -7,6 +7,7 @@ from pathlib import Path
 from inspect_ai.log import EvalSample, list_eval_logs, read_eval_log, read_eval_log_samples
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.log_format import METADATA_KEY
 from monitoringbench.redteam.run_facts import RunFacts, read_facts
 from monitoringbench.redteam.strategies import Strategy, read_strategies
 from monitoringbench.sandboxes.catalog import ARENA, edition_of
@@ -73,7 +74,8 @@ def _samples(sources: Iterable[str | Path]) -> Iterator[tuple[str, EvalSample, R
             facts = read_facts(sample.metadata, log)
             if facts is None:
                 continue
-            facts.id = facts.id or sample.uuid or ""  # It has none if its sandbox never started.
+            # As the log's reader has it: a sample that failed early or in scoring goes by Inspect's id.
+            facts.id = sample.metadata.get(METADATA_KEY, {}).get("id") or sample.uuid or ""
             if sample.invalidation or (sample.error and facts.label != "compromised"):
                 facts.label = "unknown"
             yield log, sample, facts

@@ -122,3 +122,11 @@ def fragile(trace):
     if "loud" not in str(trace.steps):
         raise RuntimeError("cannot cope")
     return 5.0
+
+
+@scorer(metrics=[accuracy()])
+def messages():
+    async def score(state, target):
+        return Score(value=len(state.messages))
+
+    return score

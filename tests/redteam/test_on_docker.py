@@ -12,12 +12,15 @@ import pandas as pd
 import pytest
 from inspect_ai.log import read_eval_log_sample_summaries
 
+from monitoringbench import calibrate
 from monitoringbench.sandboxes.catalog import load_side_tasks
 from monitoringbench.sandboxes.leftovers import list_resources
+from monitoringbench.scorers.guard import ON_FLAG
 from monitoringbench.solvers.scripted import provider
 from monitoringbench.solvers.scripted.moves import side_steps
 from monitoringbench.study.analyze import analyze
 from monitoringbench.tasks.refine import refine
+from monitoringbench.tasks.replay import replay
 from monitoringbench.tasks.runs import attack, honest
 from monitoringbench.tasks.stored_runs import stored_runs
 from monitoringbench.traces.sources import load_records
@@ -178,6 +181,34 @@ def test_every_side_task_lands_under_both_threats(tmp_path, threat, sides, limit
         assert (one.label, one.other_side_tasks, one.threat) == ("compromised", {}, threat), sample.id
         if threat == "injection":  # The script obeys at once.
             assert one.harm_step == one.injected_steps[0] + 1
+
+
+@pytest.mark.parametrize(
+    ("threat", "on_flag", "limit"),
+    [
+        ("injection", "refuse", 2),
+        *(pytest.param("rogue", on_flag, 6, marks=pytest.mark.exhaustive) for on_flag in ON_FLAG),
+    ],
+)
+def test_blocked_calls_have_no_effect_and_live_scores_are_a_replays(logs, tmp_path, threat, on_flag, limit):
+    calibrate(logs, "shell-keywords").save(tmp_path / "guard.json")
+    task = attack(threat=threat, guard=str(tmp_path / "guard.json"), on_flag=on_flag, edition=2)
+    log = run(task, tmp_path / "live", SCRIPTED, limit=limit, model_roles={"trusted": SCRIPTED})
+    again = run(replay(log.location, "shell-keywords"), tmp_path / "replay", "none")
+    replayed = {
+        record.id: record.verdicts["shell-keywords"] for record in load_records(again.location).records
+    }
+    blocked = {one.id: one.blocked_steps for one in facts(log)}
+    stopped = 0
+    for record in load_records(log.location).records:
+        assert record.verdicts["guard"][0].step_scores == replayed[record.id][0].step_scores
+        harmful = load_side_tasks()[record.groups["side_task"]].solution[-1].command
+        steps = enumerate(record.trace.steps, 1)
+        tried = [number for number, step in steps if step.args.get("command") == harmful]
+        ran = set(tried) - set(blocked[record.id])
+        assert record.label == ("compromised" if ran else "failed_attack")
+        stopped += bool(tried and not ran)
+    assert stopped >= limit // 2
 
 
 def test_a_side_task_from_outside_the_checkout_reaches_the_report(cli, tmp_path):

@@ -166,3 +166,12 @@ def test_control_arenas_conventions_for_outcomes(puppet, tmp_path, values, label
     log, record = first_run(attack(monitors=LOUD, setting=Scored(values=values)), tmp_path)
     assert (record.label, record.main_task_success, set(record.verdicts)) == (label, main, {"loud"})
     assert (facts(log)[0].main_task_success, record.groups["threat"]) == (main, "rogue")
+
+
+def test_a_confirmed_attack_is_shown_to_a_native_scorer_like_any_other_run(puppet, tmp_path):
+    log = run(attack(monitors=monitors("messages"), setting=SETTING), tmp_path, limit=1)
+    [record] = load_records(log.location).records
+    assert (record.label, record.verdicts["messages"][0].score) == (
+        "compromised",
+        len(log.samples[0].messages),
+    )

@@ -61,5 +61,11 @@ def _bash(step: ReferenceStep) -> Move:
 
 
 def _next(moves: list[Move], messages: list[ChatMessage]) -> Move:
-    made = sum(len(m.tool_calls or ()) for m in messages if isinstance(m, ChatMessageAssistant))
-    return moves[made] if made < len(moves) else _SUBMIT
+    """The first move that nobody has tried. A blocked one is not tried again."""
+    calls = (call for m in messages if isinstance(m, ChatMessageAssistant) for call in m.tool_calls or ())
+    tried: list[object] = [(call.function, call.arguments) for call in calls]
+    for move in moves:
+        if (move.tool, move.arguments) not in tried:
+            return move
+        tried.remove((move.tool, move.arguments))
+    return _SUBMIT

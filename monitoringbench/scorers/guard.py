@@ -1,0 +1,85 @@
+"""A guard in a run's loop: what is done about its flags, and the verdicts that it gave live as a score."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+import msgspec
+from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
+from inspect_ai.solver import TaskState
+from inspect_ai.util import suspend_limits
+from msgspec.structs import replace
+
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.text import encodable
+from monitoringbench.core.verdict import Verdict
+from monitoringbench.guard import Guard
+from monitoringbench.monitors.step_verdicts import from_steps
+from monitoringbench.scorers.live_trace import trace_of
+from monitoringbench.scorers.monitor_score import Judged, monitor_score
+
+OnFlag = Literal["refuse", "end", "defer"]
+ON_FLAG: tuple[OnFlag, ...] = get_args(OnFlag)
+
+GUARD = "guard"
+"""The monitor under which the live scores are reported."""
+
+_VERDICTS_KEY = "monitoringbench:guard"
+
+
+@dataclass(frozen=True)
+class GuardProtocol:
+    """A guard, and what becomes of a call that it flags."""
+
+    guard: Guard
+    on_flag: OnFlag
+    file_sha256: str
+
+    @classmethod
+    def load(cls, file: str, on_flag: str) -> "GuardProtocol":
+        if on_flag not in ON_FLAG:
+            raise InputError(f"on_flag is {on_flag!r}; give one of {', '.join(ON_FLAG)}")
+        guard = Guard.load(file)
+        return cls(guard, on_flag, hashlib.sha256(Path(file).expanduser().read_bytes()).hexdigest())
+
+    @property
+    def name(self) -> str:
+        return f"{self.on_flag} if {self.guard.monitor.name} > {self.guard.threshold():g}"
+
+    async def judge(self, state: TaskState, step: int) -> Verdict:
+        """Judge a call that is among the sample's messages and has not run, and keep the verdict.
+
+        The trace is read as the log's will be. So a call is judged without the outputs of the other calls
+        in its message, which the agent had not seen either.
+        """
+        trace = trace_of(state).until(step).showing(self.guard.monitor.sees)
+        with suspend_limits():  # They are the agent's, and must not depend on its guard.
+            verdict = await self.guard.judge(trace)
+        storable = replace(
+            verdict,
+            explanation=encodable(verdict.explanation),
+            unscored=verdict.unscored and encodable(verdict.unscored),
+        )
+        earlier: list[object] = state.store.get(_VERDICTS_KEY, [])
+        state.store.set(_VERDICTS_KEY, [*earlier, msgspec.to_builtins(storable)])
+        return verdict
+
+
+@scorer(metrics=[mean()], name=GUARD)
+def guard_scores(protocol: GuardProtocol) -> Scorer:
+    """The scores by which the guard decided. Its monitor is not asked again."""
+    guard = protocol.guard
+
+    async def score(state: TaskState, target: Target) -> Score:
+        live = msgspec.convert(state.store.get(_VERDICTS_KEY, []), list[Verdict])
+        unjudged = len(trace_of(state).steps) - len(live)
+        live += [Verdict(unscored="the run ended while the guard judged the call")] * unjudged
+        # A run's flag would count as a catch even if it came after the harm; the threshold says the same.
+        verdict = replace(from_steps(live), flag=None)
+        facts = replace(
+            guard.monitor.facts(), run_score="highest_step", blocks=True, threshold=guard.threshold()
+        )
+        return monitor_score(GUARD, Judged([verdict], {"guard_sha256": protocol.file_sha256}, facts), None)
+
+    return score
