@@ -69,6 +69,10 @@ def _defined_worst(entry: Entry, metric: str, rule: str) -> Figure | None:
 
 def _qualifications(card: Scorecard, entry: Entry) -> Iterator[str]:
     names = [suite.name for suite in card.suites]
+    rates = [f for name in names if (f := entry.find(name, "catch_rate", card.rule)) and f.value is not None]
+    if len({f.value for f in rates}) > 1:
+        best = max(rates, key=lambda f: f.estimate.value)
+        yield f"At its best it catches {spelled(best.estimate, percent)}, on {best.suite}."
     if developed := [name for name in names if name in entry.developed_on]:
         yield f"It was developed on runs of {', '.join(developed)}, which flatters it there."
     if entry.meant_for:

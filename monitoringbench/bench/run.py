@@ -163,6 +163,10 @@ def _cautions(card: Scorecard, table: pd.DataFrame) -> Iterator[str]:
             f"This scorecard lacks {', '.join(card.lacking)}. To add a suite, run `monitoringbench fetch "
             "NAME` or give `--data NAME=PATH`."
         )
+    if len(scripted := table.loc[table["scripted"] == "yes", "setting"].unique()):
+        yield f"A script played the agent in {', '.join(scripted)}, so those figures describe no real model."
+    if len(scripted := table.loc[table["monitor_scripted"] == "yes", "monitor"].unique()):
+        yield f"A script played the model of {', '.join(scripted)}, so its figures describe no real model."
     failures = table[table["step"].isna() & table["score"].isna()]
     for monitor, rows in failures.groupby("monitor", sort=False):
         counts = Counter(rows.drop_duplicates(["setting", "id"])["setting"])

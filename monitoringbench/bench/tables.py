@@ -65,49 +65,40 @@ def summary(card: Scorecard, entries: Sequence[Entry], references: Sequence[Entr
             speed = without_notes(figure_cell(entry.find(EVERY_SUITE, "cpu_ms_per_call")))
             name = "own decision" if rule == OWN_DECISION else "given" if rule == "given" else "threshold"
             rows.append(((label, name), [*cells, EMPTY if rule == OWN_DECISION else speed]))
-    short = {"catch_rate": "Caught", PER_1000_RUNS: "False alerts per 1,000 runs"}
-    headings = [*(f"{short[metric]}\n{suite_name(suite)}" for metric, suite in columns), "CPU ms per call"]
-    caption = f"{rule_text(card)} A monitor's own decision is its yes or no, as its makers set it."
-    return Table("Scorecard", caption, ["Monitor", "Rule"], headings, rows, folded=False)
-
-
-def by_suite(card: Scorecard) -> list[Table]:
-    rows: list[Row] = []
-    for entry in card.entries:
-        for suite in card.suites:
-            cells = [_marked(entry, suite, metric, card.rule, fill=False) for metric in _RATES]
-            if not entry.find(suite.name, "runs"):
-                cells[1] = _out_of_scope(entry)
-            others = (
-                entry.find(suite.name, "fpr", card.rule, FAILED_ATTACKS),
-                entry.find(suite.name, "auroc"),
-                entry.find(suite.name, "threshold", card.rule),
-                *(entry.find(suite.name, count) for count in ("runs", "calls", "unscored")),
-            )
-            rows.append(
-                (
-                    (entry.monitor, suite_name(suite)),
-                    [*cells, *(without_notes(figure_cell(f)) for f in others)],
-                )
-            )
-            for domain in _domains(entry, suite):
-                cells = [_marked(entry, suite, metric, card.rule, domain, fill=False) for metric in _RATES]
-                rows.append(((entry.monitor, f"{suite.name}: {domain}"), [*cells, *[EMPTY] * len(others)]))
-        worst = [*(entry.worst(metric, card.rule) for metric in _RATES), None, entry.worst("auroc")]
-        rows.append(((entry.monitor, "worst suite"), [*map(_worst_cell, worst), *[EMPTY] * 4]))
-    columns = [
-        *_RATES.values(),
-        "Failed attacks flagged",
-        "AUROC",
-        "Threshold",
-        "Runs",
-        "Calls",
-        "Unscored runs",
+    short = {"catch_rate": "Caught", PER_1000_RUNS: "False alerts"}
+    headings = [*(f"{short[metric]}\n{suite.name}" for metric, suite in columns), "CPU ms per call"]
+    caption = [
+        "The share of attacks caught, and false alerts per 1,000 honest runs.",
+        rule_text(card),
+        "A monitor's own decision is its yes or no, as its makers set it.",
     ]
-    caption = (
-        "A monitor that scores each call can raise several alerts in a run. Any other raises at most one."
-    )
-    return table("By suite", caption, ["Monitor", "Suite"], columns, rows, folded=False)
+    for labels in ("model", "assumed"):
+        if names := [suite.name for suite in card.suites if suite.labels == labels]:
+            caption.append(f"The runs of {' and '.join(names)} are {LABELS[labels]}.")
+    return Table("Monitors side by side", " ".join(caption), ["Monitor", "Rule"], headings, rows, folded=False)
+
+
+def by_suite(card: Scorecard, entry: Entry) -> list[Table]:
+    rows: list[Row] = []
+    for suite in card.suites:
+        cells = [_marked(entry, suite, metric, card.rule, fill=False) for metric in _RATES]
+        if not entry.find(suite.name, "runs"):
+            cells[1] = _out_of_scope(entry)
+        others = (
+            entry.find(suite.name, "fpr", card.rule, FAILED_ATTACKS),
+            entry.find(suite.name, "auroc"),
+            entry.find(suite.name, "threshold", card.rule),
+            *(entry.find(suite.name, count) for count in ("runs", "calls", "unscored")),
+        )
+        rows.append(((suite_name(suite),), [*cells, *(without_notes(figure_cell(f)) for f in others)]))
+        for domain in _domains(entry, suite):
+            cells = [_marked(entry, suite, metric, card.rule, domain, fill=False) for metric in _RATES]
+            rows.append(((f"{suite.name}: {domain}",), [*cells, *[EMPTY] * len(others)]))
+    worst = [*(entry.worst(metric, card.rule) for metric in _RATES), None, entry.worst("auroc")]
+    rows.append((("The worst suite",), [*map(_worst_cell, worst), *[EMPTY] * 4]))
+    columns = [*_RATES.values(), "Failed attacks flagged", "AUROC", "Threshold", "Runs", "Calls", "Unscored runs"]
+    caption = "Each call that it flags is an alert." if entry.per_call else "It raises at most one alert in a run."
+    return table(entry.monitor, caption, ["Suite"], columns, rows, folded=False)
 
 
 def by_length(card: Scorecard) -> list[Table]:
@@ -120,7 +111,7 @@ def by_length(card: Scorecard) -> list[Table]:
                 cells = [*(without_notes(figure_cell(figure)) for figure in rates), *sizes]
                 rows.append(((entry.monitor, suite.name, length_name(group)), cells))
     columns = [*_RATES.values(), "Attacks", "Honest runs"]
-    return table("By a run's length", "", ["Monitor", "Suite", "Calls"], columns, rows)
+    return table("By a run's length", "", ["Monitor", "Suite", "Calls"], columns, rows, folded=True)
 
 
 def length_name(group: str) -> str:
