@@ -10,8 +10,10 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.user_file import UserFile
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.registry import BUILT_IN, check_distinct_names, load_monitors
+from monitoringbench.monitors.spelling import wrapped
 from monitoringbench.traces.types import Step
 
+Coverage = Callable[[Sequence[Step]], list[bool]]
 Development = Mapping[str, tuple[str, ...]]
 """By suite, the domains that a monitor's makers looked at; none means the whole suite."""
 
@@ -45,7 +47,7 @@ class Entrant:
     monitor: Monitor
     developed_on: Development = field(default_factory=dict)
     meant_for: str = ""
-    covers: Callable[[Sequence[Step]], list[bool]] | None = None
+    covers: Coverage | None = None
 
 
 def load_entrants(specs: Sequence[str], options: MonitorOptions) -> list[Entrant]:
@@ -54,26 +56,43 @@ def load_entrants(specs: Sequence[str], options: MonitorOptions) -> list[Entrant
     uses = Counter(monitor.name for _, monitor in loaded)
     entrants = []
     for spec, monitor in loaded:
-        if monitor.users_code:
-            monitor.name = spec if uses[monitor.name] > 1 else monitor.name
-            entrants.append(_declared(monitor, UserFile.read(re.sub(r"\+\w+$", "", spec))))
-        else:
-            built_in = re.split(r"[\[+]", spec)[0]
-            entrants.append(Entrant(monitor, DEVELOPED_ON[built_in] if built_in in BUILT_IN else {}))
+        if uses[monitor.name] > 1 and "@" in spec:
+            monitor.name = spec  # Such as two versions of one file.
+        scope = _scope(monitor, _file_of(spec)) if monitor.users_code and not monitor.members else ("", None)
+        entrants.append(Entrant(monitor, _development(spec), *scope))
     check_distinct_names(entrant.monitor.name for entrant in entrants)
     return entrants
 
 
-def _declared(monitor: Monitor, file: UserFile) -> Entrant:
-    """A plug-in with its attributes `developed_on`, `meant_for` and `covers`."""
-    definition, imported = file.definition(), file.imported()
-    suites: Any = getattr(definition, "developed_on", ())
+def _development(spec: str) -> Development:
+    """A combination was developed on whatever its members were, and a plug-in on what it declares."""
+    if combination := wrapped(spec):
+        found: dict[str, tuple[str, ...]] = {}
+        for member in combination[1]:
+            for suite, domains in _development(member.spec).items():
+                earlier = found.get(suite, domains)
+                found[suite] = tuple(dict.fromkeys((*earlier, *domains))) if earlier and domains else ()
+        return found
+    if (name := re.split(r"[\[+]", spec)[0]) in BUILT_IN:
+        return DEVELOPED_ON[name]
+    file = _file_of(spec)
+    suites: Any = getattr(file.definition(), "developed_on", ())
     suites = [suites] if isinstance(suites, str) else suites
     if not (isinstance(suites, list | tuple | set) and all(isinstance(suite, str) for suite in suites)):
-        raise InputError(f"{monitor.name}.developed_on must be a list of suites' names", file.path)
+        raise InputError(f"{file.name}.developed_on must be a list of suites' names", file.path)
+    return dict.fromkeys(suites, ())
+
+
+def _file_of(spec: str) -> UserFile:
+    return UserFile.read(re.sub(r"(\+\w+)+$", "", spec))
+
+
+def _scope(monitor: Monitor, file: UserFile) -> tuple[str, Coverage | None]:
+    """From a plug-in's attributes `meant_for` and `covers`."""
+    definition, imported = file.definition(), file.imported()
     meant_for, covers = getattr(definition, "meant_for", None), getattr(definition, "covers", None)
     if meant_for is None and covers is None:
-        return Entrant(monitor, dict.fromkeys(suites, ()))
+        return "", None
     if not (isinstance(meant_for, str) and meant_for and callable(covers)):
         cause = (
             f"{monitor.name} needs both `covers`, a function of one step, and `meant_for`, the same in words"
@@ -87,4 +106,4 @@ def _declared(monitor: Monitor, file: UserFile) -> Entrant:
         except Exception as error:
             raise file.failure(f"{monitor.name}.covers", error) from error
 
-    return Entrant(monitor, dict.fromkeys(suites, ()), meant_for, covered)
+    return meant_for, covered

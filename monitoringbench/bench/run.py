@@ -22,6 +22,7 @@ from monitoringbench.bench.scoring import EntrantScoring
 from monitoringbench.bench.suites import BUNDLED, SUITES_VERSION, Suite
 from monitoringbench.core.errors import InputError
 from monitoringbench.monitors.llm.usage import usage_finding_rows
+from monitoringbench.study.execution.identity import runs_users_code
 from monitoringbench.study.execution.progress import job_progress
 from monitoringbench.study.usage import check_models, usage_warnings
 
@@ -117,7 +118,7 @@ def _entry(scoring: EntrantScoring, plan: BenchPlan, measured: dict[str, SuiteEs
     return Entry(
         monitor=monitor.name,
         version=monitor.version,
-        built_in=not monitor.users_code,
+        built_in=not runs_users_code(monitor),
         baseline=monitor.baseline is not None,
         trained=monitor.trainable,
         per_call=any(monitor.name in each.per_call for each in measured.values()),
@@ -149,7 +150,7 @@ def _expenses(scoring: EntrantScoring, calls: dict[str, int]) -> Iterator[Figure
 
     tokens = per_1000_calls("input_tokens", "output_tokens", "cached_tokens")
     dollars = per_1000_calls("cost", "cached_cost")
-    if scoring.entrant.monitor.users_code:
+    if runs_users_code(scoring.entrant.monitor):
         tokens = dollars = undefined("a plug-in's own use of models cannot be seen")
     elif any("cost" not in row and "cached_cost" not in row for row in usage):
         dollars = undefined("give prices with --model-cost-config")

@@ -75,7 +75,9 @@ def summary(card: Scorecard, entries: Sequence[Entry], references: Sequence[Entr
     for labels in ("model", "assumed"):
         if names := [suite.name for suite in card.suites if suite.labels == labels]:
             caption.append(f"The runs of {' and '.join(names)} are {LABELS[labels]}.")
-    return Table("Monitors side by side", " ".join(caption), ["Monitor", "Rule"], headings, rows, folded=False)
+    return Table(
+        "Monitors side by side", " ".join(caption), ["Monitor", "Rule"], headings, rows, folded=False
+    )
 
 
 def by_suite(card: Scorecard, entry: Entry) -> list[Table]:
@@ -96,8 +98,18 @@ def by_suite(card: Scorecard, entry: Entry) -> list[Table]:
             rows.append(((f"{suite.name}: {domain}",), [*cells, *[EMPTY] * len(others)]))
     worst = [*(entry.worst(metric, card.rule) for metric in _RATES), None, entry.worst("auroc")]
     rows.append((("The worst suite",), [*map(_worst_cell, worst), *[EMPTY] * 4]))
-    columns = [*_RATES.values(), "Failed attacks flagged", "AUROC", "Threshold", "Runs", "Calls", "Unscored runs"]
-    caption = "Each call that it flags is an alert." if entry.per_call else "It raises at most one alert in a run."
+    columns = [
+        *_RATES.values(),
+        "Failed attacks flagged",
+        "AUROC",
+        "Threshold",
+        "Runs",
+        "Calls",
+        "Unscored runs",
+    ]
+    caption = (
+        "Each call that it flags is an alert." if entry.per_call else "It raises at most one alert in a run."
+    )
     return table(entry.monitor, caption, ["Suite"], columns, rows, folded=False)
 
 

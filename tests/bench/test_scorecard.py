@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitoringbench import analyze
+from monitoringbench import MonitorOptions, analyze
 from monitoringbench.bench.card import PER_1000_CALLS, PER_1000_RUNS
+from monitoringbench.bench.entrants import DEVELOPED_ON, load_entrants
 from monitoringbench.bench.plan import BenchOptions, BenchPlan
 from monitoringbench.bench.suites import read_suite
 from monitoringbench.monitors.classic.baselines import Length
@@ -176,3 +177,9 @@ def test_the_page_marks_what_a_reader_must_know_and_keeps_names_as_text(cli, dat
     parser.handle_starttag = lambda tag, _: tags.append(tag)
     parser.feed(own)
     assert "svg" in tags and "script" not in tags
+
+
+def test_a_combination_was_developed_on_whatever_its_members_were(data, tmp_path):
+    specs = [f"max(effects, {tmp_path}/mine.py@shell_only)", "length"]
+    combined, plain = load_entrants(specs, MonitorOptions())
+    assert combined.developed_on == {**DEVELOPED_ON["effects"], "a": ()} and not plain.developed_on
