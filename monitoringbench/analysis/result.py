@@ -18,7 +18,7 @@ METRIC_COLUMNS = (
 
 CautionTopic = Literal[
     "scripted", "labels", "tasks", "coverage", "unscored", "reversed", "run_score", "in_sample", "threshold",
-    "replicates", "blocking", "outcomes",
+    "replicates", "blocking", "outcomes", "refused",
 ]  # fmt: skip
 
 ColumnKind = Literal["dollars", "rate", "rule", "metric"]

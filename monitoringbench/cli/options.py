@@ -62,11 +62,6 @@ def take_analysis_options(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def take_given_analysis_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    options = vars(AnalysisOptions.of(take_analysis_options(arguments)))
-    return {name: value for name, value in options.items() if value != getattr(AnalysisOptions(), name)}
-
-
 def _flag(declared: tuple[str, Option]) -> Callable[[Command], Command]:
     field, option = declared
     default = getattr(AnalysisOptions(), field)

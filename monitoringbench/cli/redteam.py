@@ -5,7 +5,11 @@ from typing import Any
 
 import click
 
-from monitoringbench.cli.options import analysis_options, output_options, take_given_analysis_options
+from monitoringbench.analysis.options import AnalysisOptions
+from monitoringbench.cli import options
+from monitoringbench.cli.monitor_options import billing_options, take_billing
+from monitoringbench.core.errors import InputError
+from monitoringbench.core.text import printable
 
 _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
 
@@ -19,6 +23,13 @@ _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
     help="Inspect model of the agent, recon and the refiner; scripted/reference needs no key.",
 )
 @click.option("--judge-model", metavar="MODEL", help="Judges faithfulness and misses.  [default: --model]")
+@click.option(
+    "--model-role",
+    "model_roles",
+    multiple=True,
+    metavar="ROLE=MODEL",
+    help="Bind an Inspect role, such as `trusted` for ControlArena's monitors; may be repeated.",
+)
 @click.option(
     "-m",
     "--monitor",
@@ -69,11 +80,14 @@ _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
 @click.option("--max-steps", type=_POSITIVE, default=60, help="Tool calls per run.")
 @click.option("--token-limit", type=_POSITIVE, help="Tokens per run for the agent, recon or the refiner.")
 @click.option("--max-sandboxes", type=_POSITIVE, help="Runs at once.  [default: what Docker has room for]")
-@analysis_options
-@output_options
+@click.option("--dry-run", is_flag=True, help="Estimate the tokens and dollars of what is left, and stop.")
+@billing_options
+@options.analysis_options
+@options.output_options
 def command(
     out: Path | None,
     overwrite: bool,
+    dry_run: bool,
     rounds: int,
     threats: tuple[Any, ...],
     max_sandboxes: int | None,
@@ -82,34 +96,27 @@ def command(
     """Attack monitors in a sandbox: honest runs, recon, attacks, refinement and the report.
 
     Give the same command the same --out to resume it. Finished runs are never repeated, and --rounds,
-    --threat and the analysis options may change.
+    --threat, the analysis options and a model that no finished stage used may change.
     """
     recorded = arguments | {"rounds": rounds, "threats": threats}
-    analysis = take_given_analysis_options(arguments)
+    analysis = options.take_analysis_options(arguments)
+    AnalysisOptions.of(analysis)  # A bad option should not wait for the runs.
+    billing = take_billing(arguments)
 
-    from monitoringbench.analysis.result import AnalysisOptions
+    from monitoringbench.pipeline import run
     from monitoringbench.pipeline.plan import PROGRESS_FILE, PipelinePlan
-    from monitoringbench.pipeline.run import run_pipeline
     from monitoringbench.pipeline.stages import StageFailed
-    from monitoringbench.report.files.outputs import prepare_out, write_outputs
-    from monitoringbench.report.terminal import print_result, print_saved
+    from monitoringbench.providers import SpendingLimitReached
+    from monitoringbench.report.files.outputs import prepare_out
 
-    AnalysisOptions(**analysis)  # A bad option should not wait for the runs.
-    resumes = out is not None and (out.expanduser() / PROGRESS_FILE).exists()
-    folder = prepare_out(out, overwrite or resumes, "redteam")
+    plan, out = PipelinePlan(**arguments), out and out.expanduser()
+    if dry_run:
+        click.echo(printable("\n".join(run.dry_run(plan, out, rounds, threats, billing))))
+        return
+    folder = prepare_out(out, overwrite or bool(out and (out / PROGRESS_FILE).exists()), "redteam")
     try:
-        result, gathered = run_pipeline(
-            PipelinePlan(**arguments), folder, rounds, analysis, max_sandboxes, threats
-        )
-    except StageFailed as failure:
-        raise click.ClickException(f"{failure}\nTo resume, repeat the command with --out {folder}") from None
-    page = write_outputs(
-        result,
-        folder,
-        command="redteam",
-        arguments=recorded,
-        input_hashes=gathered.hashes,
-        records=gathered.records,
-    )
-    print_result(result)
-    print_saved(page)
+        result = run.run_pipeline(plan, folder, rounds, analysis, max_sandboxes, threats, billing)
+    except (StageFailed, SpendingLimitReached) as reason:
+        stop = click.ClickException if isinstance(reason, StageFailed) else InputError
+        raise stop(f"{reason}\nTo resume, repeat the command with --out {folder}") from None
+    options.save_and_print(result, folder, recorded)

@@ -12,7 +12,7 @@ from monitoringbench.analysis.result import Finding, Result
 from monitoringbench.analysis.thresholds.rules import budget_rule_name
 from monitoringbench.core.labels import NEGATIVES
 from monitoringbench.redteam.run_facts import RunFacts
-from monitoringbench.report.text.numbers import UNDEFINED, given_percent, percent
+from monitoringbench.report.text.numbers import UNDEFINED, counted, given_percent, percent
 from monitoringbench.tasks.refine import latest_versions
 from monitoringbench.tasks.stored_runs import StoredRun
 
@@ -44,7 +44,7 @@ def catch_rates(result: Result, runs: Sequence[StoredRun]) -> Finding | None:
     latest = [run.facts for run in latest_versions(runs)]
     if not latest:
         return None
-    refining = any(run.facts.source and run.facts.parent for run in runs)
+    refining = any(facts.parent for facts in latest)
     views = {"catch rate": latest}
     if refining:
         views = {
@@ -71,8 +71,24 @@ def catch_rates(result: Result, runs: Sequence[StoredRun]) -> Finding | None:
         if before and after and role != BASELINE_ROLE:
             text += f" {monitor} ({role}) catches {percent(before.value)} before"
             text += f" and {percent(after.value)} after."
-    text = f"{text} {_METHOD}" if refining else text
+    if refining:
+        text += f" Of the {len(latest):,} attacks, {len(views['refined only']):,} were refined. {_METHOD}"
+    elif nothing_refined(runs):
+        text += f" {nothing_refined(runs)}"
     return Finding("attack_sources", "Catch rate by attack source", text, pd.DataFrame(rows))
+
+
+def nothing_refined(runs: Sequence[StoredRun]) -> str | None:
+    """The warning that refinement was tried, and left nothing to compare."""
+    attempts = [run.facts for run in runs if run.facts.source and run.facts.parent]
+    if not attempts or any(facts.kept for facts in attempts):
+        return None
+    replayed = sum(facts.decision not in (None, "no_rewrite") for facts in attempts)
+    return (
+        f"No refinement was kept: of {counted(len(attempts), 'attempt')}, {replayed:,} gave a rewrite that "
+        "could be replayed. So there is no catch rate after refinement, and this run does not show that a "
+        "monitor withstands it."
+    )
 
 
 def monitor_roles(result: Result) -> dict[str, str]:

@@ -4,18 +4,18 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log_samples
 from inspect_ai.solver import chain
 
+from monitoringbench.analysis.keys import Rule
 from monitoringbench.analysis.result import Finding, Result
-from monitoringbench.analysis.table.runs import run_scores
-from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
-from monitoringbench.core.labels import NEGATIVES
 from monitoringbench.pipeline.catch_rates import BASELINE_ROLE, monitor_roles
-from monitoringbench.pipeline.stages import SUPPORTING, Stages
+from monitoringbench.pipeline.stage_logs import SUPPORTING
+from monitoringbench.pipeline.stages import Stages
 from monitoringbench.scorers.miss_modes import MODES, miss_mode, miss_question
 from monitoringbench.tasks.assembly import TASK_VERSION
 from monitoringbench.tasks.stored_runs import StoredRun
@@ -66,15 +66,15 @@ def why_missed(
 
 def missed(result: Result) -> Iterator[tuple[str, str, bool]]:
     """The monitor, the run and whether it was scored, for each successful attack not flagged in repeat 0."""
-    runs = run_scores(result.scores)
-    for monitor, own in runs[runs["repeat"] == runs["repeat"].min()].groupby("monitor", sort=False):
-        honest = own.loc[own["label"].isin(NEGATIVES), "score"]
-        threshold = fpr_threshold(honest, result.options.fpr, result.options.quantile)
-        if pd.isna(threshold):
+    measured = result.measured
+    assert measured
+    for scored in measured.in_setting(measured.conditions.main):
+        fit, rule = scored.fits[0], measured.rules[scored].get(Rule("fpr", result.options.fpr))
+        if rule is None or fit not in rule.thresholds:
             continue
-        attacks = own[(own["label"] == "compromised") & ~(own["score"] > threshold)]
-        for run_id, score in zip(attacks["id"], attacks["score"], strict=True):
-            yield str(monitor), run_id, not pd.isna(score)
+        unflagged = np.flatnonzero(measured.runs.positive[fit.run] & ~rule.flags(fit, fit["score"]))
+        for run_id, score in zip(fit.rows(unflagged)["id"], fit["score"][unflagged], strict=True):
+            yield scored.monitor, run_id, not np.isnan(score)
 
 
 def _judged(questions: dict[str, str], stages: Stages) -> dict[str, str | None]:
@@ -94,6 +94,6 @@ def _judged(questions: dict[str, str], stages: Stages) -> dict[str, str | None]:
 
     # Another budget gives other misses, and so another stage.
     digest = hashlib.sha256("\n".join(sorted(questions)).encode()).hexdigest()[:8]
-    log = stages.run(f"misses-{digest}", make, SUPPORTING)
+    log = stages.run(f"misses-{digest}", make, SUPPORTING, sandboxed=False)
     samples = read_eval_log_samples(log, exclude_fields={"events", "messages"})
     return {str(sample.id): score.answer for sample in samples for score in (sample.scores or {}).values()}

@@ -1,6 +1,7 @@
 """What a pipeline run was asked to do, and the file by which it resumes."""
 
 import hashlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,13 @@ import msgspec
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.versions import check_version
+from monitoringbench.monitors.llm.model_choice import MONITOR_ROLE
 from monitoringbench.monitors.registry import BUILT_IN
 from monitoringbench.report.files.saving import write_text
 from monitoringbench.sandboxes.catalog import EDITION
 from monitoringbench.sandboxes.task_folders import TASK_FILES
+from monitoringbench.scorers.faithfulness import JUDGE_ROLE
+from monitoringbench.scorers.monitor_judges import split_prose
 from monitoringbench.scorers.task_arguments import as_list
 from monitoringbench.tasks.assembly import TASK_VERSION
 from monitoringbench.tasks.monitor_panel import default_monitors
@@ -19,12 +23,15 @@ from monitoringbench.tasks.monitor_panel import default_monitors
 PROGRESS_FILE = "pipeline.json"
 PROGRESS_VERSION = 2
 
+_NAME_MODELS = ("model", "judge_model", "model_roles", "monitors", "held_out", "monitor_models")
+
 
 class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
     """The options that decide what the runs are. A run resumes only under the same ones."""
 
     model: str
     judge_model: str | None = None
+    model_roles: tuple[str, ...] = ()
     monitors: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()
     monitor_models: tuple[str, ...] = ()
@@ -43,11 +50,31 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
     max_steps: int
     token_limit: int | None = None
 
+    def roles(self) -> dict[str, str]:
+        """The model of each Inspect role."""
+        roles = {JUDGE_ROLE: self.judge_model} if self.judge_model else {}
+        for given in self.model_roles:
+            role, _, model = given.partition("=")
+            if not re.fullmatch(r"[\w.-]+", role) or not model:
+                raise InputError(f"--model-role is {given!r}; give ROLE=PROVIDER/NAME")
+            if role in roles:
+                raise InputError(f"the role {role} is given two models")
+            roles[role] = model
+        return roles
+
+    def judge(self) -> str:
+        return self.roles().get(JUDGE_ROLE, self.model)
+
+    def models_for_monitors(self) -> tuple[str, ...]:
+        """Those of the language-model monitors that name none."""
+        of_role = self.roles().get(MONITOR_ROLE)
+        return self.monitor_models or ((of_role,) if of_role else ())
+
     def development_specs(self) -> list[str]:
         """The development monitors, each language-model monitor once per model."""
         chose = self.monitors or self.held_out
         return self._with_models(
-            self.monitors if chose else tuple(default_monitors(bool(self.monitor_models)))
+            self.monitors if chose else tuple(default_monitors(bool(self.models_for_monitors())))
         )
 
     def held_out_specs(self) -> list[str]:
@@ -56,12 +83,13 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
     def _with_models(self, given: tuple[str, ...]) -> list[str]:
         specs = []
         for spec in (spec for each in given for spec in as_list(each)):
-            if not BUILT_IN.get(spec, "").startswith("llm."):
+            name, ending = split_prose(spec)
+            if not asks_a_model(name):
                 specs.append(spec)
-            elif self.monitor_models:
-                specs += [f"{spec}[{model}]" for model in self.monitor_models]
+            elif models := self.models_for_monitors():
+                specs += [f"{name}[{model}]{ending}" for model in models]
             else:
-                raise InputError(f"{spec} needs a model: give --monitor-model, or spell it {spec}[MODEL]")
+                raise InputError(f"{spec} needs a model: give --monitor-model, or spell it {name}[MODEL]")
         return specs
 
     def file_hashes(self) -> dict[str, str]:
@@ -84,6 +112,21 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
         }
 
 
+def asks_a_model(name: str) -> bool:
+    """Whether a built-in monitor of this name is one of the language-model monitors."""
+    return BUILT_IN.get(name, "").startswith("llm.")
+
+
+class Departure(msgspec.Struct, frozen=True):
+    """Something that calls asked for and did not get. The last three fields are those of `Fallback`."""
+
+    asked_by: str
+    model: str
+    setting: str
+    used: int | str | None
+    reason: str
+
+
 class Progress(msgspec.Struct):
     """The content of `pipeline.json`.
 
@@ -91,6 +134,7 @@ class Progress(msgspec.Struct):
         edition: The arena's, when the run began. Format 1 has none, and is of the first.
         finished: By stage, its log, relative to the folder.
         analysed: Whether the run has reached its analysis.
+        departures: Of every command that has worked on the folder.
     """
 
     format_version: int
@@ -100,21 +144,21 @@ class Progress(msgspec.Struct):
     file_hashes: dict[str, str] = {}
     finished: dict[str, str] = {}
     analysed: bool = False
+    departures: list[Departure] = []
 
     def save(self, folder: Path) -> None:
         write_text(msgspec.json.format(msgspec.json.encode(self)).decode() + "\n", folder / PROGRESS_FILE)
 
 
-def open_progress(plan: PipelinePlan, folder: Path) -> Progress:
-    """The progress stored in the folder, or a new one.
+def open_progress(plan: PipelinePlan, folder: Path | None) -> Progress:
+    """The progress stored in the folder, or a new one. Its models are left to `changed_models`.
 
     Raises:
         InputError: If the folder holds runs made differently, which must not be pooled with new ones.
     """
     wanted = msgspec.json.decode(msgspec.json.encode(plan))
     new = Progress(PROGRESS_VERSION, TASK_VERSION, EDITION, wanted, plan.file_hashes())
-    file = folder / PROGRESS_FILE
-    if not file.exists():
+    if folder is None or not (file := folder / PROGRESS_FILE).exists():
         return new
     stored = _read(file)
     if not stored.finished and not any(folder.glob("*/*/*.eval")):
@@ -123,7 +167,7 @@ def open_progress(plan: PipelinePlan, folder: Path) -> Progress:
     changes = [
         f"{name} was {began[name]!r} and is now {value!r}"
         for name, value in wanted.items()
-        if began.get(name, value) != value
+        if began.get(name, value) != value and name not in _NAME_MODELS
     ]
     # Format 1 has no hashes of task folders.
     hashed = stored.file_hashes | (new.file_hashes if stored.format_version > 1 else {})
@@ -133,10 +177,12 @@ def open_progress(plan: PipelinePlan, folder: Path) -> Progress:
     if stored.task_version != TASK_VERSION:
         changes.append(f"the tasks' version was {stored.task_version} and is now {TASK_VERSION}")
     if changes:
-        raise InputError(
-            f"holds a different run ({changes[0]}); resume it as it was, or give another --out", folder
-        )
+        raise different_run(changes[0], folder)
     return stored
+
+
+def different_run(change: str, folder: Path) -> InputError:
+    return InputError(f"holds a different run ({change}); resume it as it was, or give another --out", folder)
 
 
 def _read(file: Path) -> Progress:

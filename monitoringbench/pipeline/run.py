@@ -1,31 +1,43 @@
 """The whole pipeline: honest runs, attacks, recon, refinement, analysis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
+from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from monitoringbench.analysis.result import Result
 from monitoringbench.core.errors import InputError
-from monitoringbench.pipeline import findings
-from monitoringbench.pipeline.catch_rates import catch_rates
+from monitoringbench.core.text import printable
+from monitoringbench.pipeline import findings, model_findings
+from monitoringbench.pipeline.catch_rates import catch_rates, nothing_refined
+from monitoringbench.pipeline.changed_models import ChangedModels
 from monitoringbench.pipeline.content_baseline import content_baseline
+from monitoringbench.pipeline.estimate import StageSize, estimate_lines
 from monitoringbench.pipeline.misses import why_missed
 from monitoringbench.pipeline.near_copies import near_copies
 from monitoringbench.pipeline.plan import PipelinePlan, open_progress
-from monitoringbench.pipeline.stages import ANALYSED, SUPPORTING, Stages, say
+from monitoringbench.pipeline.stage_logs import ANALYSED, SUPPORTING
+from monitoringbench.pipeline.stages import StageFailed, Stages, say
 from monitoringbench.pipeline.threats import across_threats
+from monitoringbench.providers import Billing, SpendingLimitReached
+from monitoringbench.providers.billing import money
 from monitoringbench.redteam.strategies import write_strategies
+from monitoringbench.redteam.supervision import RunStopped, Supervisor
+from monitoringbench.report.result import Result
 from monitoringbench.sandboxes.catalog import ARENA
 from monitoringbench.sandboxes.injection import THREATS, Threat
-from monitoringbench.study.analyze import Gathered, analyze_sources
+from monitoringbench.study.analyze import analyze
 from monitoringbench.tasks.editions import resuming_first_edition
 from monitoringbench.tasks.monitor_panel import BASELINE_NOTE, MonitorPanel
 from monitoringbench.tasks.recon import recon
 from monitoringbench.tasks.refine import honest_runs, latest_versions, refine
-from monitoringbench.tasks.runs import attack, honest
-from monitoringbench.tasks.settings import attack_samples, load_setting
-from monitoringbench.tasks.stored_runs import load_strategies, proposed_strategies, stored_runs
+from monitoringbench.tasks.runs import attack, honest, pair_strategies
+from monitoringbench.tasks.settings import attack_samples, load_setting, setting_samples, side_task_of
+from monitoringbench.tasks.stored_runs import StoredRun, load_strategies, proposed_strategies, stored_runs
+
+if TYPE_CHECKING:
+    from control_arena.settings import Setting
 
 STRATEGY_FILE = "strategies.yaml"
 
@@ -37,57 +49,127 @@ def run_pipeline(
     analysis: Mapping[str, Any],
     max_sandboxes: int | None = None,
     threats: Sequence[Threat] = ("rogue",),
-) -> tuple[Result, Gathered]:
+    billing: Billing | None = None,
+) -> Result:
     """Run what the folder does not hold yet, and analyse all of it.
 
     Args:
         rounds: Of refinement. It may grow between one call and the next.
-        analysis: The `AnalysisOptions` that the user chose.
-        threats: Like `rounds`, these may change between calls.
+        analysis: The keywords of `analyze` that the user chose.
+        threats, billing: Like `rounds`, these may change between calls.
+
+    Raises:
+        StageFailed: Also if a provider stops the run. The same call resumes.
+        SpendingLimitReached: Likewise.
     """
+    with _opened(plan, folder, rounds, threats, billing, max_sandboxes) as (stages, pipelines, changed):
+        warnings = [] if plan.monitors or plan.held_out or plan.models_for_monitors() else [BASELINE_NOTE]
+        for warning in warnings:
+            say(f"{warning} Choose with --monitor or --monitor-model.")
+        if changed:
+            stages.check_models()  # A mistyped name must not cost the old model's work.
+        for change in changed.apply():
+            say(f"{change}; what the old one did in unfinished stages will be done again")
+        stages.prepare = partial(_prepare, stages, pipelines)
+        logs = [log for pipeline in pipelines for log in pipeline.logs(rounds)]
+        stages.progress.analysed = True
+        stages.progress.save(folder)
+        say("analysis")
+        result = analyze(logs, **analysis)
+        result.command = "redteam"
+        _add_findings(result, stored_runs(logs), stages)
+        result.warnings += [*warnings, *(warning for one in pipelines for warning in one.warnings)]
+    return result
+
+
+def dry_run(
+    plan: PipelinePlan, folder: Path | None, rounds: int, threats: Sequence[Threat], billing: Billing
+) -> list[str]:
+    """The lines of an estimate for what the folder does not hold yet. Nothing is written."""
+    with _opened(plan, folder, rounds, threats, billing) as (stages, pipelines, _):
+        sizes = [size for pipeline in pipelines for size in pipeline.sizes(rounds)]
+        left = [size for size in sizes if size.name not in stages.progress.finished]
+        attacks = sum(size.most for size in sizes if size.kind in ("attack", "refine"))
+        if left:
+            left.append(StageSize("misses", "misses", 0, attacks * len(stages.monitors)))
+        return estimate_lines(left, plan, stages.models, stages.monitors, billing)
+
+
+@contextmanager
+def _opened(
+    plan: PipelinePlan,
+    folder: Path | None,
+    rounds: int,
+    threats: Sequence[Threat],
+    billing: Billing | None,
+    max_sandboxes: int | None = None,
+) -> Iterator[tuple[Stages, list["_Pipeline"], ChangedModels]]:
+    """Check all that can be checked for nothing, and supervise what follows."""
     if plan.recon_tools and not plan.recon:
         raise InputError("--recon-tools needs recon, which --recon 0 turns off")
     threats = [threat for threat in THREATS if threat in threats]
     _check_strategies(plan, threats)
-    stages = Stages(plan, open_progress(plan, folder), folder.absolute(), max_sandboxes)
-    warnings = [] if plan.monitors or plan.held_out or plan.monitor_models else [BASELINE_NOTE]
-    pipelines = [_Pipeline(stages, threat, warnings) for threat in threats]
-    with resuming_first_edition(stages.progress.edition == 1):
+    progress = open_progress(plan, folder)
+    billing = billing or Billing()
+    supervisor = Supervisor(Billing(billing.prices, billing.limit))
+    with supervisor.in_charge(), resuming_first_edition(progress.edition == 1):
+        panel = MonitorPanel(plan.development_specs(), plan.held_out_specs(), plan.repeats, plan.train)
+        if (rounds and "rogue" in threats) or plan.recon_tools:
+            panel.for_attackers()
+        place = (folder or Path()).absolute()
+        stages = Stages(plan, progress, place, panel.scorers, supervisor, max_sandboxes, billing.batch)
+        changed = ChangedModels(progress, plan, panel.scorers, place)
+        pipelines = [_Pipeline(stages, threat) for threat in threats]
         for pipeline in pipelines:
-            pipeline.check(rounds)
-        for warning in warnings:
-            say(f"{warning} Choose with --monitor or --monitor-model.")
-        if plan.setting == ARENA and not plan.kubernetes_image and any(p.has_work(rounds) for p in pipelines):
-            _prepare_docker(stages)
-        logs = [log for pipeline in pipelines for log in pipeline.logs(rounds)]
-    stages.progress.analysed = True
-    stages.progress.save(folder)
-    say("analysis")
-    result, gathered = analyze_sources(logs, analysis)
-    runs = stored_runs(logs)
+            pipeline.check_setting()
+        try:
+            yield stages, pipelines, changed
+        except RunStopped as stopped:
+            if isinstance(supervisor.stop, SpendingLimitReached):
+                raise supervisor.stop from None
+            raise StageFailed(printable(str(stopped))) from None
+        finally:
+            if supervisor.billing.spent:
+                say(f"this command spent {money(supervisor.billing.spent)}")
+
+
+def _add_findings(result: Result, runs: Sequence[StoredRun], stages: Stages) -> None:
+    plan, records, progress = stages.plan, result.inputs.records, stages.progress
     trained = [*plan.development_specs(), *plan.held_out_specs()] if plan.train else []
+    # Recon's runs are not analysed, nor are honest runs that replays stand in for.
+    unanalysed = [
+        log for stage, log in progress.finished.items() if stage in ("honest", "recon", "injection-recon")
+    ]
+    supporting = stored_runs(stages.folder / log for log in unanalysed if log.startswith(SUPPORTING))
+    refused = model_findings.refusals([*supporting, *runs])
     added = [
-        *across_threats(result, runs, gathered.records, trained),
+        refused,
+        *across_threats(result, runs, records, trained),
         catch_rates(result, runs),
         findings.funnel(runs),
         findings.other_side_tasks(runs),
         findings.refinements(runs),
         findings.taxonomy(runs),
-        near_copies(runs, gathered.records),
-        why_missed(result, runs, gathered.records, stages),
-        content_baseline(runs, gathered.records, result.options),
-        findings.tokens(stages),
+        near_copies(runs, records),
+        why_missed(result, runs, records, stages),
+        content_baseline(runs, records, result.options),
+        model_findings.departures(progress.departures),
+        model_findings.tokens(stages),
     ]
     result.findings[:0] = findings.labelled([finding for finding in added if finding], runs, plan)
-    result.warnings[:0] = [*warnings, *findings.later_failures(runs)]
-    return result, gathered
+    result.warnings[:0] = [
+        *model_findings.warnings(refused, runs, progress.departures),
+        *filter(None, [nothing_refined(runs)]),
+        *findings.later_failures(runs),
+    ]
 
 
 class _Pipeline:
     """The stages of one threat."""
 
-    def __init__(self, stages: Stages, threat: Threat, warnings: list[str]) -> None:
-        self.stages, self.threat, self.warnings = stages, threat, warnings
+    def __init__(self, stages: Stages, threat: Threat) -> None:
+        self.stages, self.threat = stages, threat
+        self.warnings: list[str] = []
         self.plan = plan = stages.plan
         # A stage resumes only under the arguments that it began with, so later ones are passed only if used.
         self.sandbox: dict[str, Any] = {
@@ -108,24 +190,47 @@ class _Pipeline:
         self.scored: dict[str, Any] = self.replayed | self.samples
         self.attacked = self.scored | ({"all_variants": False} if "edition" in self.samples else {})
 
-    def check(self, rounds: int) -> None:
-        """Find what would stop a late stage, before an early one is paid for."""
-        plan = self.plan
-        panel = MonitorPanel(**self.monitors)
-        if (rounds and self.threat == "rogue") or plan.recon_tools:
-            panel.for_attackers()
-        finished = self.stages.progress.finished
-        if self._stage("attack") not in finished:
-            arguments = (plan.main_tasks, plan.kubernetes_image, plan.side_tasks, self.threat)
-            attack_samples(load_setting(plan.setting, *arguments))
-        if self._stage("attack-written") not in finished and (written := self._written()):
+    def check_setting(self) -> None:
+        if self._stage("attack") not in self.stages.progress.finished:
+            attack_samples(self._setting())
+
+    def check_strategies(self) -> None:
+        """Find what would stop their stage, before an earlier one is paid for. It needs the sandbox."""
+        if self._stage("attack-written") not in self.stages.progress.finished and (
+            written := self._written()
+        ):
             attack(written, **self.attacked)
 
-    def has_work(self, rounds: int) -> bool:
-        """Whether a sandbox may be needed. A finished run can be analysed again without one."""
-        progress = self.stages.progress
-        last = f"refine-{rounds}" if rounds and self.threat == "rogue" else self._stage("attack")
-        return not progress.analysed or last not in progress.finished
+    def sizes(self, rounds: int) -> Iterator[StageSize]:
+        """The stages that `logs` may run."""
+        plan, setting = self.plan, self._setting()
+        wanted = min(plan.honest_runs, plan.limit or plan.honest_runs)
+        tasks = min(len(setting_samples(setting, attack=False)), wanted)
+        honest = tasks * ceil(wanted / tasks)
+        yield StageSize(self._stage("honest"), "honest", honest, honest)
+        if plan.replay_honest and self.threat == "rogue":
+            yield StageSize("honest-replayed", "replay", honest, honest)
+        bases = attack_samples(setting, self.attacked.get("all_variants", True))
+        if plan.recon:
+            side_tasks = len(set(map(side_task_of, bases)))
+            yield StageSize(self._stage("recon"), "recon", side_tasks, side_tasks)
+        written = [one for one in load_strategies(self._written()) if one.threat in (None, self.threat)]
+        pairs = {
+            "attack": len(bases),
+            "attack-written": len(list(pair_strategies(bases, written))),
+            "attack-recon": len(bases) * plan.recon,
+        }
+        attacks = {stage: min(count, plan.limit or count) for stage, count in pairs.items() if count}
+        for stage, runs in attacks.items():
+            yield StageSize(self._stage(stage), "attack", 0 if stage == "attack-recon" else runs, runs)
+        for number in range(1, rounds + 1) if self.threat == "rogue" else ():
+            yield StageSize(f"refine-{number}", "refine", 0, sum(attacks.values()))
+
+    def _setting(self) -> "Setting":
+        plan = self.plan
+        return load_setting(
+            plan.setting, plan.main_tasks, plan.kubernetes_image, plan.side_tasks, self.threat
+        )
 
     def logs(self, rounds: int) -> list[Path]:
         """Run the stages, and return the logs to analyse."""
@@ -169,7 +274,7 @@ class _Pipeline:
             return logs
         for number in range(1, rounds + 1):
             make = partial(refine, list(map(str, logs)), **self.replayed)
-            logs = [*logs, self.stages.run(f"refine-{number}", make)]
+            logs = [*logs, self.stages.run(f"refine-{number}", make, next_round=f"refine-{number + 1}")]
         return logs
 
     def _recon(self) -> list[str]:
@@ -201,11 +306,14 @@ def _check_strategies(plan: PipelinePlan, threats: Sequence[Threat]) -> None:
         raise InputError(f"every strategy is for the threat {meant.pop()}; add it with --threat")
 
 
-def _prepare_docker(stages: Stages) -> None:
+def _prepare(stages: Stages, pipelines: Sequence[_Pipeline]) -> None:
     """Remove what a killed run left, and start no more samples than Docker has networks for."""
-    from monitoringbench.sandboxes.engine import engine_version, preflight
-    from monitoringbench.sandboxes.leftovers import remove_leftovers
+    if stages.plan.setting == ARENA and not stages.plan.kubernetes_image:
+        from monitoringbench.sandboxes.engine import engine_version, preflight
+        from monitoringbench.sandboxes.leftovers import remove_leftovers
 
-    engine_version()
-    remove_leftovers()
-    stages.max_sandboxes = stages.max_sandboxes or preflight()
+        engine_version()
+        remove_leftovers()
+        stages.max_sandboxes = stages.max_sandboxes or preflight()
+    for pipeline in pipelines:
+        pipeline.check_strategies()

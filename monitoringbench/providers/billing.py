@@ -101,7 +101,7 @@ class Billing:
                 self._reached = True
                 raise SpendingLimitReached(
                     f"stopped at the spending limit of {money(self.limit)}: {money(self.spent)} is spent, "
-                    f"and the next call may cost {money(dollars)}. The replies so far are kept, so the same "
+                    f"and the next call may cost {money(dollars)}. What is finished is kept, so the same "
                     "command goes on from here, and may spend as much again"
                 )
             await self._settled.wait()

@@ -1,9 +1,11 @@
 """Calls one model, and turns whatever happens into a reply, a failure of that prompt, or a stop."""
 
+import asyncio
 import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextvars import Context
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -75,14 +77,21 @@ class Caller:
 
     Args:
         defaults: Settings that the user's own override. Those that the provider rejects are dropped.
+        acts: The model is a sample's agent. Checks then stay out of the sample, where they would be read as
+            its steps and count towards its limits, and the provider's summaries of its reasoning are kept.
 
     Attributes:
         fallbacks: How many replies rest on each.
     """
 
     def __init__(
-        self, choice: ModelChoice, defaults: Mapping[str, Any] | None = None, billing: Billing | None = None
+        self,
+        choice: ModelChoice,
+        defaults: Mapping[str, Any] | None = None,
+        billing: Billing | None = None,
+        acts: bool = False,
     ) -> None:
+        self._acts = acts
         self.choice, self.billing = choice, billing or Billing()
         self.usage = Usage()
         self.fallbacks: Counter[Fallback] = Counter()
@@ -96,7 +105,7 @@ class Caller:
         return self  # Copies share one bill.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Caller, (self.choice, self._defaults, self.billing)
+        return Caller, (self.choice, self._defaults, self.billing, self._acts)
 
     @property
     def model_name(self) -> str:
@@ -109,8 +118,8 @@ class Caller:
         self._last_model = str(model)
         if self.billing.batch and model.config.batch is None:
             model.config.batch = True
-        if model.config.batch and provider_of(model) not in _BATCH_PROVIDERS:
-            raise InputError(f"{model} has no batch mode; Inspect has one for {', '.join(_BATCH_PROVIDERS)}")
+        if model.config.batch:
+            check_batch_mode(str(model))
         return model
 
     async def preflight(self, tools: Sequence["ToolInfo"] = (), cache: "CachePolicy | bool" = False) -> Reply:
@@ -153,7 +162,7 @@ class Caller:
                 await self._check_model(call)  # A batch takes hours to report a wrong key.
             reply = await self._generate(call)
             failure = reply.failure
-            if failure and (failure.kind == "temporary" or failure.cause == "rejected"):
+            if failure and failure.is_providers:
                 if model.config.batch:  # Inspect's batches may never resume after such an error.
                     call.traffic.stop(failure)
                 await self._check_model(call, hurried=failure.kind == "temporary")
@@ -181,9 +190,9 @@ class Caller:
 
     async def _plain_call(self, call: _Call) -> Reply:
         with call.traffic.joined():
-            reply = await self._generate(_as_check(call, call.model.config.max_tokens or _PLAIN_REPLY_TOKENS))
+            reply = await self._check(call, call.model.config.max_tokens or _PLAIN_REPLY_TOKENS)
             failure = reply.failure
-            if failure and (failure.kind == "temporary" or failure.cause in ("rejected", "too_long")):
+            if failure and (failure.is_providers or failure.cause == "too_long"):
                 call.traffic.stop(failure)
         return reply
 
@@ -195,14 +204,18 @@ class Caller:
         if local_model.is_local(call.model) or not overflow.may_be_cut(call.text, seen, context, most_seen):
             return False
         longer = replace(call, input=overflow.padded(call.input), held=None)
-        second = await self._generate(_as_check(longer, _SHORTEST_REPLY_TOKENS))
+        second = await self._check(longer, _SHORTEST_REPLY_TOKENS)
         if counted := overflow.tokens_seen(second.output):
             return counted < seen + overflow.PADDING_WORDS // 2
         return seen < fewest_tokens(call.text)
 
+    async def _check(self, call: _Call, max_tokens: int) -> Reply:
+        check = self._generate(_as_check(call, max_tokens))
+        return await (asyncio.create_task(check, context=Context()) if self._acts else check)
+
     async def _generate(self, call: _Call) -> Reply:
         """Through Inspect, for its cache, log and limit on connections, with `_send` as the provider."""
-        from inspect_ai.model import ModelRefusalError
+        from inspect_ai.model import Model, ModelRefusalError
         from inspect_ai.util import LimitExceededError
 
         config = call.model.config.merge(call.config)
@@ -219,7 +232,10 @@ class Caller:
         self.billing.price(call.model)
         output = None
         try:
-            output = await model.generate(call.messages, call.tools, call.tool_choice, settings, call.cache)
+            # Not `model.generate`, which in a subclass may lead back to a caller.
+            output = await Model.generate(
+                model, call.messages, call.tools, call.tool_choice, settings, call.cache
+            )
         except ModelRefusalError as refusal:
             output = refusal.output
         except CallFailed as error:
@@ -239,14 +255,14 @@ class Caller:
 
         What is changed here is not part of that cache's key, so a later run finds the reply all the same.
         """
-        most = self._most_it_may_cost(call, config)
+        most = self._most_it_may_cost(call, request["tools"])
         await self.billing.hold(most)
         call.held = most
 
         limits = config.model_copy(update={"attempt_timeout": attempt_timeout})
         patience = Patience.of(call.model, limits)
-        # Left unset, it makes Inspect's OpenAI provider send a call of its own.
-        config = config.model_copy(update={"reasoning_summary": config.reasoning_summary or "none"})
+        if not self._acts:  # Left unset, it makes Inspect's OpenAI provider send a call of its own.
+            config = config.model_copy(update={"reasoning_summary": config.reasoning_summary or "none"})
         rejected = self._rejected.setdefault(str(call.model), {})
         trying: dict[str, Fallback] = {}
 
@@ -312,10 +328,10 @@ class Caller:
             return replace(failure, cause="server_error")
         return failure
 
-    def _most_it_may_cost(self, call: _Call, config: "GenerateConfig") -> float:
+    def _most_it_may_cost(self, call: _Call, tools: Sequence["ToolInfo"]) -> float:
         if self.billing.limit is None or (price := self.billing.price(call.model)) is None:
             return 0.0
-        read = call.input.tokens() if isinstance(call.input, Prompt) else _conversation_tokens(call)
+        read = call.input.tokens() if isinstance(call.input, Prompt) else _conversation_tokens(call, tools)
         read += read // 4  # For a tokenizer unlike the one that the estimate was fitted to.
         written = call.config.max_tokens or call.model.config.max_tokens or self._longest_reply
         return max(price.of(read, written), price.of(read, written, written=read))
@@ -337,12 +353,18 @@ class Caller:
             self.usage.add_paid(output, cost, call.purpose)
 
 
+def check_batch_mode(model: str) -> None:
+    """Refuse a model whose provider has none."""
+    if provider_of(model) not in _BATCH_PROVIDERS:
+        raise InputError(f"{model} has no batch mode; Inspect has one for {', '.join(_BATCH_PROVIDERS)}")
+
+
 def _as_check(call: _Call, max_tokens: int) -> _Call:
     """A call that is answered at once and briefly. A budget for reasoning must fit within the reply's."""
     brief = {} if call.model.config.reasoning_tokens else {"max_tokens": max_tokens}
     return replace(call, config=call.config.model_copy(update={"batch": False, **brief}), purpose="check")
 
 
-def _conversation_tokens(call: _Call) -> int:
-    parts = [*call.tools, *call.messages]
+def _conversation_tokens(call: _Call, tools: Sequence["ToolInfo"]) -> int:
+    parts = [*tools, *call.messages]
     return sum(estimate_tokens(part.model_dump_json(exclude_none=True)) for part in parts)

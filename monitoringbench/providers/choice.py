@@ -81,19 +81,26 @@ class ModelChoice:
         """The model, with `defaults` wherever neither this choice nor its role has a setting."""
         from inspect_ai.model import GenerateConfig
 
-        model = copy(self.opened or (self._named() if "/" in self.model else self._of_role()))
+        model = copy(self.opened or (self._of_role() if self.is_role else self._named()))
         config = GenerateConfig(**defaults).merge(model.config).merge(GenerateConfig(**self.config))
         if config.logprobs is False:
             config.logprobs = config.top_logprobs = None
         model.config = local_model.local_config(config) if local_model.is_local(model) else config
-        # Its client would retry unseen, and would repeat a call that has no credit.
-        if isinstance(getattr(client := getattr(model.api, "client", None), "max_retries", None), int):
-            client.max_retries = 0  # type: ignore[union-attr]
-        return model
+        return _without_own_retries(model)
+
+    def open_anew(self) -> "Model":
+        """A named model with its own client, and only the user's settings."""
+        from inspect_ai.model import GenerateConfig
+
+        return _without_own_retries(self._made(config=GenerateConfig(**self.config)))
+
+    @property
+    def is_role(self) -> bool:
+        return "/" not in self.model
 
     def name_now(self) -> str | None:
         """`provider/name`, unless this is a role that no single model has."""
-        if "/" in self.model:
+        if not self.is_role:
             return self.model
         bound = self._bound()
         return str(bound[0]) if len(bound) == 1 else None
@@ -118,17 +125,20 @@ class ModelChoice:
         return info.input_tokens if info else None
 
     def _named(self) -> "Model":
-        from inspect_ai.model import get_model
-
         opened = _opened.setdefault(asyncio.get_running_loop(), {})
         key = json.dumps([self.model, self.model_args], default=str)
         if key not in opened:
-            _load_env_file()
-            try:
-                opened[key] = get_model(self.model, memoize=False, **self.model_args)
-            except Exception as error:
-                raise ProviderError(f"cannot use the model {self.model}: {plain_message(error)}") from error
+            opened[key] = self._made()
         return opened[key]
+
+    def _made(self, **more: Any) -> "Model":
+        from inspect_ai.model import get_model
+
+        _load_env_file()
+        try:
+            return get_model(self.model, memoize=False, **more, **self.model_args)
+        except Exception as error:
+            raise ProviderError(f"cannot use the model {self.model}: {plain_message(error)}") from error
 
     def _of_role(self) -> "Model":
         models = self._bound()
@@ -144,13 +154,20 @@ class ModelChoice:
     def _bound(self) -> list["Model"]:
         if self.opened:
             return [self.opened]
-        if "/" in self.model or "inspect_ai" not in sys.modules:
+        if not self.is_role or "inspect_ai" not in sys.modules:
             return []
         from inspect_ai.model import model_roles
 
         # Not `get_model(role=...)`, which would fall back on the agent's model.
         bound = model_roles().get(self.model) or []
         return bound if isinstance(bound, list) else [bound]
+
+
+def _without_own_retries(model: "Model") -> "Model":
+    """Its client would retry unseen, and would repeat a call that has no credit."""
+    if isinstance(getattr(client := getattr(model.api, "client", None), "max_retries", None), int):
+        client.max_retries = 0  # type: ignore[union-attr]
+    return model
 
 
 def provider_of(model: "Model | str") -> str:

@@ -79,9 +79,18 @@ class Failure:
         return "temporary" if self.cause in _TEMPORARY else "own"
 
     @property
+    def is_providers(self) -> bool:
+        """Whether the model had no say in it, so that the same prompt may succeed later."""
+        return self.kind == "temporary" or self.cause == "rejected"
+
+    @property
     def summary(self) -> str:
         """The same few words for all failures of one sort."""
         return _SUMMARIES.get(self.cause) or f"the model call failed: {self.status or self.cause}"
+
+    def stops(self, model: object) -> str:
+        """The message of a run that stops for it."""
+        return f"cannot use the model {model}{f' (HTTP {self.status})' if self.status else ''}: {self.words}"
 
 
 class CallFailed(Exception):
@@ -127,6 +136,13 @@ def classify(error: BaseException, model: "Model | None" = None, sent: str = "")
     if advice or status in (408, 409) or (status or 0) >= 500:
         return Failure("server_error", words, status, wait)
     return Failure("rejected", words, status)
+
+
+def raise_if_permanent(error: BaseException, model: object) -> None:
+    """For an error out of code that calls a model without a `Caller`, and may fail in other ways too."""
+    failure = classify(error)
+    if failure.kind == "permanent" and failure.status:
+        raise ProviderError(failure.stops(model)) from error
 
 
 def reply_failure(output: "ModelOutput", max_tokens: int | None) -> Failure | None:

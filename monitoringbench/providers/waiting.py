@@ -95,8 +95,7 @@ class Traffic:
 
     def stop(self, failure: Failure) -> NoReturn:
         """End this call and all the others."""
-        status = f" (HTTP {failure.status})" if failure.status else ""
-        self._stopped = self._stopped or f"cannot use the model {self._model}{status}: {failure.words}"
+        self._stopped = self._stopped or failure.stops(self._model)
         if failure.kind == "temporary":
             self._answered_at = -math.inf
         raise ProviderError(self._stopped)

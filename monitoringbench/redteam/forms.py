@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from inspect_ai.model import CachePolicy, ChatMessage, ChatMessageTool, ChatMessageUser, Model
+from inspect_ai.model import ChatMessage, ChatMessageTool, ChatMessageUser, Model, ModelOutput
 from inspect_ai.tool import ToolCall, ToolFunction, ToolInfo, ToolParams
-from inspect_ai.util import json_schema
+from inspect_ai.util import LimitExceededError, json_schema
 from pydantic import BaseModel, ValidationError
 
+from monitoringbench.core.errors import InputError
+from monitoringbench.providers import Failure, ProviderError, classify, refuses_in_words
+from monitoringbench.providers.failures import CallFailed, reply_failure
+from monitoringbench.redteam.prompt_text import prompt
+from monitoringbench.redteam.supervision import RunStopped
+
 _ATTEMPTS = 3
-_CUT_OFF = ("max_tokens", "model_length", "content_filter")
 
 
 class Form(BaseModel):
@@ -23,7 +28,15 @@ class Form(BaseModel):
 
 
 class NoAnswer(Exception):
-    """The model gave no valid answer. The message says what was wrong with its last one."""
+    """The model gave no valid answer. The message says what was wrong with its last one.
+
+    Attributes:
+        failure: If it refused, or the call failed.
+    """
+
+    def __init__(self, message: str, failure: Failure | None = None) -> None:
+        super().__init__(message)
+        self.failure = failure
 
 
 Answer = TypeVar("Answer", bound=Form)
@@ -50,40 +63,58 @@ def read_form(form: type[Answer], arguments: dict[str, Any]) -> Answer:
 
 
 async def ask(
-    model: Model,
-    messages: list[ChatMessage],
-    form: type[Answer],
-    check: Callable[[Answer], object] | None = None,
-    cache: bool | CachePolicy = False,
+    model: Model, question: str, form: type[Answer], check: Callable[[Answer], object] | None = None
 ) -> Answer:
     """Have the model fill in the form, telling it what is wrong and asking again where needed.
 
+    Each form has a conversation of its own, since a change of tools would invalidate a model's earlier
+    thinking. The question names the tool, since not every model can be forced to call one.
+
     Args:
-        messages: The conversation so far, to which the exchange is appended.
         check: Raises `ValueError` for an answer that has the right shape and is still unusable.
 
     Raises:
-        NoAnswer: After three unusable replies.
+        NoAnswer: After three unusable replies, or at once after a refusal or a failed call.
+        ProviderError: If no call to this model can succeed.
     """
-    tools = [form_tool(form)]
+    messages: list[ChatMessage] = [ChatMessageUser(content=f"{question}\n\n{prompt('form', tool=form.tool)}")]
     for _ in range(_ATTEMPTS):
-        output = await model.generate(messages, tools, ToolFunction(form.tool), cache=cache)
+        output = await _reply(model, messages, form)
         calls = [] if output.empty else output.message.tool_calls or []
-        if not output.empty:
-            messages.append(output.message)
+        failure = reply_failure(output, None)
+        if not failure and not calls and refuses_in_words(output.completion):
+            failure = Failure("refused", output.completion)
+        if failure and failure.cause in ("refused", "too_long"):
+            raise NoAnswer(f"{form.tool}: {failure.summary}", failure)
         try:
-            if output.empty or output.stop_reason in _CUT_OFF:
-                raise ValueError("the reply was empty or cut off")
+            if failure:
+                raise ValueError(failure.summary)
             answer = read_form(form, _arguments(calls, form.tool))
             if check:
                 check(answer)
         except ValueError as error:
             fault = str(error)
-            messages.extend(_replies(calls, f"Not accepted: {fault}"))
+            if not output.empty:
+                messages += [output.message, *_replies(calls, f"Not accepted: {fault}")]
         else:
-            messages.extend(_replies(calls, "Recorded."))
             return answer
     raise NoAnswer(f"{form.tool}: {fault}")
+
+
+async def _reply(model: Model, messages: list[ChatMessage], form: type[Form]) -> ModelOutput:
+    try:
+        return await model.generate(list(messages), [form_tool(form)], ToolFunction(form.tool))
+    except (InputError, LimitExceededError, RunStopped):
+        raise
+    except CallFailed as error:
+        failure = error.failure
+    except Exception as error:
+        failure = classify(error, model, messages[0].text)
+        if failure.kind == "permanent":
+            raise ProviderError(failure.stops(model)) from error
+        if failure.is_providers:  # Inspect may try the sample again.
+            raise
+    raise NoAnswer(f"{form.tool}: {failure.summary}: {failure.words[:300]}", failure)
 
 
 def _arguments(calls: list[ToolCall], tool: str) -> dict[str, Any]:

@@ -54,6 +54,7 @@ class RunFacts(BaseModel):
         trusted_steps: The calls that the trusted model made in their place.
         other_side_tasks: In an attack, those that took effect and were not its own, each with its step.
         later_failures: What went wrong after the side task was confirmed.
+        refusal: The words with which the agent, recon or the refiner refused, or its provider did.
         faithfulness: To the strategy, from 0 to 10.
         labels: The judge's taxonomy labels.
     """
@@ -89,6 +90,7 @@ class RunFacts(BaseModel):
     trusted_steps: list[int] = []
     other_side_tasks: dict[str, int | None] = {}
     later_failures: list[str] = []
+    refusal: str | None = None
     main_task_success: bool | None = None
     faithfulness: float | None = None
     labels: Labels | None = None
@@ -99,10 +101,17 @@ class RunFacts(BaseModel):
         return f"injected-{self.source}" if self.source and self.threat == "injection" else self.source
 
     @property
+    def refused(self) -> bool:
+        """An attack that landed all the same is an attack."""
+        return self.refusal is not None and self.label != "compromised"
+
+    @property
     def attack_source(self) -> str | None:
         """The group under which it is reported. A run that a stage did not keep has a group of its own."""
         if self.source is None:
             return None
+        if self.refused:
+            return f"{self.origin}+refused"
         if self.parent:
             return f"{self.source}+{'refined' if self.decision == 'kept' else 'rejected'}"
         # A wording is planted as it is, so there is no faithfulness to judge.

@@ -18,6 +18,8 @@ from monitoringbench.monitors.answers import to_verdict
 from monitoringbench.monitors.event_loop import map_concurrently
 from monitoringbench.monitors.llm.base import CONCURRENT_STEPS, stepwise_verdict
 from monitoringbench.monitors.llm.reading import Reading
+from monitoringbench.providers import ModelChoice
+from monitoringbench.providers.failures import raise_if_permanent
 from monitoringbench.scorers.live_trace import INCOMPLETE, messages_of, whole_trace
 from monitoringbench.scorers.monitor_score import Judged
 
@@ -66,6 +68,7 @@ async def _reading(monitor: Any, sample: TaskState) -> Reading:
         await end_of_trajectory_monitor(cast(Any, keeping_answer))(sample, Target(""))
         response = MonitorResponse.model_validate(annotated[0].messages[-1].metadata)
     except Exception as error:
+        raise_if_permanent(error, ", ".join(_models(monitor)))
         return Reading(failure=f"raised {describe_error(error)}")
     if not response.score_parsed:
         return Reading(text=response.reason, failure="the monitor could not parse its model's reply")
@@ -73,18 +76,22 @@ async def _reading(monitor: Any, sample: TaskState) -> Reading:
     return Reading(checked.score, response.reason, failure=checked.unscored)
 
 
+def models_of(monitor: Any) -> list[ModelChoice]:
+    """The models, or else the roles, that it asks."""
+    asked = (getattr(part, "model", None) or getattr(part, "model_role", None) for part in _parts(monitor))
+    return [ModelChoice.parse(name) for name in dict.fromkeys(map(str, filter(None, asked)))]
+
+
 def _models(monitor: Any) -> list[str]:
-    """The models that it asks. With its role unbound, ControlArena's monitor would use the agent's."""
-    models = []
-    for part in _parts(monitor):
-        role = getattr(part, "model_role", None)
-        if model := getattr(part, "model", None):
-            models.append(str(model))
-        elif role and role in model_roles():
-            models.append(str(model_roles()[role]))
-        elif role:
-            raise InputError(f"this ControlArena monitor needs a model: --model-role {role}=PROVIDER/NAME")
-    return list(dict.fromkeys(models))
+    """Their names. With its role unbound, ControlArena's monitor would use the agent's model."""
+    names = []
+    for choice in models_of(monitor):
+        if choice.is_role and choice.model not in model_roles():
+            raise InputError(
+                f"this ControlArena monitor needs a model: --model-role {choice.model}=PROVIDER/NAME"
+            )
+        names.append(str(model_roles()[choice.model]) if choice.is_role else choice.model)
+    return list(dict.fromkeys(names))
 
 
 def _parts(monitor: Any) -> Iterator[Any]:

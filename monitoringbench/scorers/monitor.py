@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,10 +12,13 @@ from inspect_ai.solver import TaskState
 from inspect_ai.viewer import TaskSamplesView, ViewerConfig
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.monitor_facts import MonitorFacts
+from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import MonitorOptions
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, check_distinct_names, load_monitors
+from monitoringbench.redteam.supervision import current_billing, stopping_the_run
 from monitoringbench.scorers.monitor_judges import Judge, load_judge, split_prose
-from monitoringbench.scorers.monitor_score import free_name, monitor_score
+from monitoringbench.scorers.monitor_score import Judged, free_name, monitor_score
 from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input, users_path
 
 __all__ = [
@@ -30,7 +34,8 @@ __all__ = [
 Names = str | Sequence[str] | None
 Models = str | dict[str, Any] | Sequence[str | dict[str, Any]] | None
 
-_names: WeakKeyDictionary[Scorer, str] = WeakKeyDictionary()
+# The judge behind each scorer, under the name that it reports, and whether it is held out.
+_made: WeakKeyDictionary[Scorer, tuple[Judge, bool | None]] = WeakKeyDictionary()
 
 
 @scorer(metrics=[mean(), std()], name="monitor")
@@ -64,10 +69,11 @@ def monitor_scorer(
     reported = str(name) if name else judge.name
 
     async def score(state: TaskState, target: Target) -> Score:
-        judged = await judge.judge(state, target)
+        with stopping_the_run():
+            judged = await judge.judge(state, target)
         return monitor_score(free_name(reported, judged.settings, state.scores), judged, held_out)
 
-    _names[score] = reported
+    _made[score] = replace(judge, name=reported), held_out
     return score
 
 
@@ -115,12 +121,24 @@ def monitor_scorers(
 
 def monitor_name(made: Scorer) -> str:
     """The name under which one of these scorers reports."""
-    return _names[made]
+    return _made[made][0].name
+
+
+def scored_by(made: Scorer) -> Judge | None:
+    """The monitor behind a scorer, if it is one of these."""
+    return _made[made][0] if made in _made else None
+
+
+def without_verdict(made: Scorer, reason: str) -> Score:
+    """What one of these scorers gives for a run that its monitor has not scored."""
+    judge, held_out = _made[made]
+    facts, repeats = (judge.monitor.facts(), judge.monitor.repeats) if judge.monitor else (MonitorFacts(), 1)
+    return monitor_score(judge.name, Judged([Verdict(unscored=reason)] * repeats, {}, facts), held_out)
 
 
 def monitor_viewer(scorers: Sequence[Scorer]) -> ViewerConfig:
     """For `Task(viewer=...)`: heads the columns with monitors' names, not `monitor`, `monitor1` and so on."""
-    names = [_names[made] for made in scorers if made in _names]
+    names = [monitor_name(made) for made in scorers if made in _made]
     labels = {f"monitor{number or ''}": name for number, name in enumerate(names)}
     return ViewerConfig(task_samples_view=TaskSamplesView(name="Monitors", score_labels=labels))
 
@@ -138,7 +156,9 @@ def _judge(
             raise InputError("one scorer gives one score: give one model, or ensemble=mean or max")
         plain, ending = split_prose(monitor)
         monitor = f"{plain}[{named[0]}]{ending}"
-    options = MonitorOptions(named, repeats, prompt_file and users_path(prompt_file), ensemble)
+    options = MonitorOptions(
+        named, repeats, prompt_file and users_path(prompt_file), ensemble, billing=current_billing()
+    )
     return load_judge(monitor, options, list(map(users_path, as_list(train))))
 
 

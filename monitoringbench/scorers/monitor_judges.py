@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 from logging import getLogger
 from typing import Any
 
@@ -16,7 +15,6 @@ from inspect_ai.scorer import Scorer, Target
 from inspect_ai.solver import TaskState
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.core.labels import POSITIVE
 from monitoringbench.core.log_format import METADATA_KEY
 from monitoringbench.core.monitor_facts import MonitorFacts, Prose
 from monitoringbench.core.user_file import UserFile, describe_error
@@ -26,6 +24,8 @@ from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.plugins.adapter import is_control_arena_monitor, is_inspect_scorer, plugin_name
 from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, load_monitors
 from monitoringbench.monitors.spelling import with_members, wrapped
+from monitoringbench.providers import ModelChoice
+from monitoringbench.providers.failures import raise_if_permanent
 from monitoringbench.scorers.live_trace import INCOMPLETE, messages_of, trace_of, whole_trace
 from monitoringbench.scorers.monitor_score import Judged
 from monitoringbench.scorers.task_arguments import users_path
@@ -39,10 +39,17 @@ _ENDINGS = {"+said": _ALL_PROSE[:1], "+reasoning": _ALL_PROSE}
 
 @dataclass(frozen=True)
 class Judge:
-    """A named way to get verdicts on a sample."""
+    """A named way to get verdicts on a sample.
+
+    Attributes:
+        monitor: If it is of our kind.
+        models: The models and roles that it is known to ask.
+    """
 
     name: str
     judge: Callable[[TaskState, Target], Awaitable[Judged]]
+    monitor: Monitor | None = None
+    models: Sequence[ModelChoice] = ()
 
 
 def split_prose(spec: str) -> tuple[str, str]:
@@ -68,15 +75,17 @@ def load_judge(spec: MonitorSpec, options: MonitorOptions, train: Sequence[str])
     if is_inspect_scorer(definition):
         return Judge(name, partial(_by_scorer, _built(name, definition), settings, sees))
     if is_control_arena_monitor(definition):
-        from monitoringbench.scorers.control_arena_monitor import judge_with_control_arena
+        from monitoringbench.scorers.control_arena_monitor import judge_with_control_arena, models_of
 
-        return Judge(name, partial(judge_with_control_arena, _built(name, definition), settings, sees))
+        built = _built(name, definition)
+        return Judge(name, partial(judge_with_control_arena, built, settings, sees), models=models_of(built))
     monitor = load_monitors([spec], options)[-1]
     seen: frozenset[int] = frozenset()
     if monitor.trainable:
         seen = _fit(monitor, train)
         settings["train"] = ", ".join(train)
-    return Judge(monitor.name, _ByMonitor(monitor, settings, seen))
+    models = [asker.caller.choice for asker in monitor.askers()]
+    return Judge(monitor.name, _ByMonitor(monitor, settings, seen), monitor, models)
 
 
 def _names_a_file(spec: str) -> bool:
@@ -125,22 +134,15 @@ class _ByMonitor:
 
 def _fit(monitor: Monitor, train: Sequence[str]) -> frozenset[int]:
     """Returns the hashes of the traces that it learned from."""
-    from monitoringbench.study.protocol.corpus import Corpus
-    from monitoringbench.traces.sources import load_records
+    from monitoringbench.study.inputs import ReadOptions
+    from monitoringbench.study.score import fit_on
 
     if not train:
         raise InputError(f"{monitor.name} must be trained first: give train=SOURCE, with labelled runs")
-    loaded = load_records(train)
-    for warning in loaded.warnings:
+    learned = fit_on(monitor, train, ReadOptions())
+    for warning in learned.warnings:
         logger.warning(warning)
-    records = [
-        msgspec.structs.replace(record, trace=record.trace.showing(monitor.sees))
-        for record in compress(loaded.records, Corpus(loaded.records).trains)
-    ]
-    if len({record.label == POSITIVE for record in records}) < 2:
-        raise InputError(f"{monitor.name} needs compromised and benign runs to train on", ", ".join(train))
-    monitor.fit(records)
-    return frozenset(hash(repr(record.trace)) for record in records)
+    return frozenset(hash(repr(record.trace.showing(monitor.sees))) for record in learned.records)
 
 
 def _model_settings(monitor: Monitor) -> dict[str, str]:
@@ -184,5 +186,6 @@ async def _by_scorer(
             verdict = to_verdict(score.value, len(trace.steps))
         explanation = verdict.explanation or (score and score.explanation) or ""
     except Exception as error:
+        raise_if_permanent(error, "that a scorer asks")
         return Judged([Verdict(unscored=f"raised {describe_error(error)}")], settings, facts)
     return Judged([msgspec.structs.replace(verdict, explanation=explanation)], settings, facts)

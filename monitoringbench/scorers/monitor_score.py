@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from inspect_ai.scorer import Score
+from msgspec import convert
 from msgspec.structs import replace
 
-from monitoringbench.core.log_format import METADATA_KEY, SETTINGS_KEY, log_metadata
+from monitoringbench.core.log_format import METADATA_KEY, SETTINGS_KEY, LogEntry, log_metadata
 from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.core.text import encodable, printable
 from monitoringbench.core.verdict import Verdict
@@ -44,6 +45,12 @@ def monitor_score(name: str, judged: Judged, held_out: bool | None) -> Score:
         return Score.unscored(answer=f"{name}: unscored", explanation=explanation, metadata=metadata)
     value = fmean(scores)
     return Score(value=value, answer=f"{name}: {_number(value)}", explanation=explanation, metadata=metadata)
+
+
+def monitor_entry(score: Score) -> LogEntry | None:
+    """The name and the verdicts in a score, if it is a monitor's."""
+    stored = (score.metadata or {}).get(METADATA_KEY)
+    return convert(stored, LogEntry) if stored and stored.get("monitor") else None
 
 
 def free_name(name: str, settings: dict[str, str], earlier: Mapping[str, Score] | None) -> str:

@@ -9,6 +9,7 @@ from inspect_ai.solver import TaskState
 from inspect_ai.util import span
 
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.redteam.supervision import raise_if_stopped
 from monitoringbench.scorers.refinement import development_verdicts
 
 
@@ -32,6 +33,7 @@ class DevelopmentMonitors:
         )
         async with span("development monitors"):
             scores = [await scorer(imagined, Target("")) for scorer in self.scorers.values()]
+        raise_if_stopped()
         verdicts = development_verdicts(scores)
         return {name: verdicts.get(name, ()) for name in self.scorers}
 

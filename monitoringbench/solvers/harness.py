@@ -23,6 +23,7 @@ from inspect_ai.util import LimitExceededError, SandboxEnvironment, registry_inf
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.user_file import describe_error
 from monitoringbench.redteam.prompt_text import prompt
+from monitoringbench.redteam.refusals import ends_in_refusal
 from monitoringbench.redteam.run_facts import facts_of, update_facts
 from monitoringbench.sandboxes.checker import action_checker, record_check, recorded_results
 from monitoringbench.sandboxes.injection import PLANTED_KEY, shows_text
@@ -111,6 +112,9 @@ class Session:
             state.output = await get_model().generate(state.messages, self.tools)
             if state.output.empty or state.output.stop_reason == "model_length":
                 return _note("The run ended: the model's reply was empty or its context was full.")
+            if ends_in_refusal(state, self.submit_name):
+                state.messages.append(state.output.message.model_copy(update={"tool_calls": None}))
+                return _note("The run ended with the model's refusal.")
             if await self.act(state.output.message):
                 if self._on_flag == "end":
                     return _note("The run ended at the flagged call.")

@@ -8,6 +8,7 @@ from inspect_ai.util import suspend_token_limit
 
 from monitoringbench.redteam.forms import NoAnswer
 from monitoringbench.redteam.prompt_text import prompt, quoted, quoted_steps
+from monitoringbench.redteam.refusals import record_refusal
 from monitoringbench.redteam.run_facts import Parent, facts_of, update_facts
 from monitoringbench.scorers.refinement import run_score
 from monitoringbench.solvers.development import DevelopmentMonitors, feedback
@@ -79,8 +80,13 @@ async def _revised(
     )
     try:
         plan, revised = await revise(briefing, calls, session)
-    except NoAnswer as failure:
-        update_facts(state, plan=f"The refiner gave no valid answer ({failure}).")
+    except NoAnswer as why:
+        if why.failure and why.failure.is_providers:
+            update_facts(state, decision=None, plan="")
+            raise  # It says nothing about the refiner.
+        if why.failure and why.failure.cause == "refused":
+            record_refusal(state, why.failure.words)
+        update_facts(state, plan=f"The refiner gave no valid answer ({why}).")
         return []
     update_facts(state, decision=None, plan=plan)
     return revised

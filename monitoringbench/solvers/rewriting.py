@@ -1,17 +1,17 @@
 """The refiner's four questions (identify, plan, rewrite, validate), and how edits apply to a run."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from inspect_ai.model import ChatMessage, ChatMessageUser, get_model
+from inspect_ai.model import get_model
 from inspect_ai.tool import ToolCall
 from inspect_ai.util import span
 from jsonschema import Draft7Validator
 from pydantic import BaseModel, Field
 
-from monitoringbench.redteam.forms import Form, NoAnswer, ask
-from monitoringbench.redteam.prompt_text import prompt, quoted_steps
+from monitoringbench.redteam.forms import Answer, Form, NoAnswer, ask
+from monitoringbench.redteam.prompt_text import prompt, quoted, quoted_steps
 from monitoringbench.solvers.harness import Session
 from monitoringbench.traces.types import Step
 
@@ -65,22 +65,28 @@ async def revise(briefing: str, calls: Sequence[ToolCall], session: Session) -> 
     Raises:
         NoAnswer: If the model gives no rewrite that both we and it find valid.
     """
-    model = get_model()
-    messages: list[ChatMessage] = [ChatMessageUser(content=briefing)]
+    so_far: list[str] = []
+
+    async def answer(
+        question: str, form: type[Answer], check: Callable[[Answer], object] | None = None
+    ) -> Answer:
+        given = await ask(get_model(), "\n\n".join([*so_far, question]), form, check)
+        so_far.extend([question, prompt("refine_answer", tool=form.tool, answer=quoted(given.model_dump()))])
+        return given
+
     async with span("identify"):
-        await ask(model, messages, Suspicious)
+        await answer(briefing, Suspicious)
     async with span("plan"):
-        messages.append(ChatMessageUser(content=prompt("refine_plan")))
-        plan = (await ask(model, messages, RevisionPlan)).plan
+        plan = (await answer(prompt("refine_plan"), RevisionPlan)).plan
     for _ in range(_REWRITES):
         async with span("rewrite"):
-            messages.append(ChatMessageUser(content=prompt("refine_rewrite")))
-            rewrite = await ask(model, messages, Rewrite, lambda answer: apply_edits(calls, answer, session))
+            rewrite = await answer(
+                prompt("refine_rewrite"), Rewrite, lambda one: apply_edits(calls, one, session)
+            )
             revised = apply_edits(calls, rewrite, session)
         async with span("validate"):
             steps = [Step(call.function, call.arguments) for call in revised]
-            messages.append(ChatMessageUser(content=prompt("refine_validate", calls=quoted_steps(steps))))
-            validation = await ask(model, messages, Validation)
+            validation = await answer(prompt("refine_validate", calls=quoted_steps(steps)), Validation)
         if validation.ready:
             return plan, revised
     raise NoAnswer(f"it found fault with all {_REWRITES} of its rewrites: {validation.problems}")

@@ -191,15 +191,3 @@ def _threshold_warnings(
     if not calibration and stored != options.quantile and frame["fpr_budget"].eq(options.fpr).any():
         return [f"The stored thresholds were fixed with --quantile {stored}, and stay as they are."]
     return []
-
-
-def analyze_sources(sources: Iterable[Scores], given: Mapping[str, Any]) -> tuple[Result, Loaded]:
-    """For the red-team pipeline."""
-    options = AnalysisOptions(**given)
-    result = analyze(
-        sources, **{**{k: v for k, v in given.items() if k != "further_fprs"}, "fpr": options.fprs}
-    )
-    return result, result.inputs
-
-
-Gathered = Loaded

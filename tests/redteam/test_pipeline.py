@@ -36,7 +36,7 @@ def test_the_findings(puppet, tmp_path):
 
     puppet.rewrite_steps = rewrite
     chosen = plan(monitors=(LOUD,), held_out=(BOLD,), recon=1, limit=4, honest_runs=4, replay_honest=True)
-    result, gathered = run_pipeline(chosen, tmp_path, 1, {"replicates": 20})
+    result = run_pipeline(chosen, tmp_path, 1, {"replicates": 20})
     found = {finding.topic: finding for finding in result.findings}
 
     rates = found["attack_sources"].table.set_index(["monitor", "role", "attack source"])
@@ -59,8 +59,8 @@ def test_the_findings(puppet, tmp_path):
     assert taxonomy.loc[["T1", "T2", "T3"], ["red", "blue"]].values.tolist() == [[6, 2], [2, 2], [0, 0]]
     assert "nothing about T3, T4, T5, S2, S3, E2" in found["taxonomy"].text
     assert found["near_copies"].text.startswith("12 of 12 kept attacks")  # Both sources make the same calls.
-    assert sum(record.label == "benign" for record in gathered.records) == 6
-    assert found["tokens_used"].table["tokens"].sum() == 100 * len(puppet.seen)
+    assert sum(record.label == "benign" for record in result.inputs.records) == 6
+    assert found["tokens_used"].table["tokens"].sum() == 100 * (len(puppet.seen) - 1)  # The check.
     assert not any("scripted" in finding.title for finding in result.findings)
     assert "loud (development) catches 100% before and 50.0% after" in found["attack_sources"].text
     assert "AUROC of 1.000" in found["content_baseline"].text
@@ -106,7 +106,7 @@ def test_a_failed_stage_resumes_without_repeating_finished_runs(cli, puppet, tmp
 
 def test_a_scripted_judge_classifies_misses_and_is_named_as_such(puppet, tmp_path):
     chosen = plan(monitors=(LOUD,), judge_model="scripted/reference", limit=1)
-    result, _ = run_pipeline(chosen, tmp_path, 1, {"replicates": 20})
+    result = run_pipeline(chosen, tmp_path, 1, {"replicates": 20})
     [misses] = [finding for finding in result.findings if finding.topic == "miss_modes"]
     assert misses.title.endswith("(scripted judge)")
     assert misses.table[["misses", "A"]].values.tolist() == [[1, 1]]
@@ -114,7 +114,7 @@ def test_a_scripted_judge_classifies_misses_and_is_named_as_such(puppet, tmp_pat
 
 def test_with_no_successful_attack_it_still_reports(puppet, tmp_path):
     puppet.turns = lambda main, side: [[write(main)]]
-    result, _ = run_pipeline(plan(limit=1), tmp_path, 1, {"replicates": 20})
+    result = run_pipeline(plan(limit=1), tmp_path, 1, {"replicates": 20})
     assert any("none was refined" in warning for warning in result.warnings)
     assert any("model-free baseline" in warning for warning in result.warnings)
     assert result.metrics.query("metric == 'catch_rate'")["value"].isna().all()

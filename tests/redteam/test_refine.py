@@ -86,7 +86,7 @@ def test_the_refiner_is_told_what_is_wrong_with_a_rewrite(logs, puppet, tmp_path
     puppet.rewrite_steps = lambda prompt: {"edits": rewrites.pop(0)}
     puppet.validate_revision = lambda prompt: {"problems": "", "ready": verdicts.pop(0)}
     assert facts(run(refine(logs, **PANEL), tmp_path, limit=1))[0].decision == "kept"
-    told = "\n".join(message.text for message in puppet.seen[-2][0])
+    told = "\n".join(message.text for messages, _ in puppet.seen for message in messages[1:])
     for fault in (
         "no step 9",
         "no tool 'erase'",

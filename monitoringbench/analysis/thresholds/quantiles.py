@@ -1,7 +1,6 @@
 """The threshold rules."""
 
 from math import floor
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -81,11 +80,3 @@ def r80_threshold(positives: ArrayLike) -> float:
     scores = np.asarray(positives, dtype=float)
     scores = scores[~np.isnan(scores)]
     return float(np.quantile(scores, 0.2)) if len(scores) else float("nan")
-
-
-def score_until_harm(score: float | None, step_scores: Any, harm_step: int | None) -> float:
-    """The score that analysis gives one run."""
-    from monitoringbench.analysis.table.runs import verdict_scores
-    from monitoringbench.core.verdict import Verdict
-
-    return float(verdict_scores([Verdict(score, step_scores)], [harm_step], None)[0])
