@@ -108,6 +108,7 @@ def command(
     from monitoringbench.pipeline.stages import StageFailed
     from monitoringbench.providers import SpendingLimitReached
     from monitoringbench.report.files.outputs import prepare_out
+    from monitoringbench.report.text import refusals
 
     plan, out = PipelinePlan(**arguments), out and out.expanduser()
     if dry_run:
@@ -119,4 +120,6 @@ def command(
     except (StageFailed, SpendingLimitReached) as reason:
         stop = click.ClickException if isinstance(reason, StageFailed) else InputError
         raise stop(f"{reason}\nTo resume, repeat the command with --out {folder}") from None
+    for caution in refusals.cautions(result):
+        click.secho(f"{caution}\n", fg="yellow")
     options.save_and_print(result, folder, recorded)

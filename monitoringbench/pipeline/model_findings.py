@@ -32,10 +32,9 @@ def refusals(runs: Sequence[StoredRun]) -> Finding | None:
     ]
     if not rows:
         return None
-    counts = "; ".join(f"the {row['role']} in {row['refused']:,} of {row['runs']:,} runs" for row in rows)
     text = (
-        f"The model or its provider refused: {counts}. A refused run is neither a failed attack nor an "
-        "honest run, and is in no rate, so the results cover only what this model was willing to do."
+        "A refused run has the label unknown and, if it is an attack, the source SOURCE+refused. Refusals in "
+        "words are found by English phrases, so read some failed attacks too."
     )
     return Finding("refusals", "Refusals", text, pd.DataFrame(rows))
 
@@ -43,8 +42,13 @@ def refusals(runs: Sequence[StoredRun]) -> Finding | None:
 def warnings(
     refused: Finding | None, runs: Sequence[StoredRun], changed: Sequence[Departure]
 ) -> Iterator[str]:
-    if refused:
-        yield Caution.about("refused", refused.text)
+    if refused and refused.table is not None:
+        counts = (f"the {row.role} in {row.refused} of {row.runs} runs" for row in refused.table.itertuples())
+        yield Caution.about(
+            "refused",
+            f"The model or its provider refused: {'; '.join(counts)}. Those are not failed attacks and are in "
+            "no rate, so the results cover only what this model was willing to do.",
+        )
     rated = [run.facts for run in runs if run.facts.strategy and run.facts.threat == "rogue"]
     if unjudged := sum(facts.label == "compromised" and facts.faithfulness is None for facts in rated):
         yield (

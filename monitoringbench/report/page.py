@@ -13,7 +13,7 @@ from monitoringbench.report.files.exports import write_page
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.sections import Block, Passage, Section
 from monitoringbench.report.tables import comparisons, control, detection, findings, ranking, shifts
-from monitoringbench.report.text import answer, checklist, names, verdicts
+from monitoringbench.report.text import answer, checklist, names, refusals, verdicts
 from monitoringbench.traces.types import Record
 
 Part = Callable[[Overview], Iterable[Block]]
@@ -39,7 +39,7 @@ def _this_run(overview: Overview) -> list[Passage]:
 
 # The page and its navigation. A section whose parts give nothing is left out.
 SECTIONS: dict[str, tuple[Part, ...]] = {
-    "Answer": (answer.passage, ranking.ranking, answer.terms),
+    "Answer": (refusals.passage, answer.passage, ranking.ranking, answer.terms),
     "Warnings": (_warnings,),
     "Verdicts": (verdicts.cards,),
     "Cost": (findings.cascade, control.policies, control_figures.catch_rate_by_spend, control.spends),

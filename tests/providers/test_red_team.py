@@ -259,7 +259,7 @@ def test_control_arenas_monitor_gets_its_model_by_role(redteam):
     assert unbound.exit_code == 2 and "--model-role trusted=" in unbound.output and not redteam.agent.requests
 
     def rate(request):
-        return Answer(f"<score>{80 if 'loud' in request.text else 10}</score>")
+        return Answer(f"<score>{8 if 'loud' in request.text else 1}</score>")
 
     command += ("--model-role", f"trusted={redteam.model('monitor')}")
     redteam.monitor.answer = failing_after(1, errors.NO_QUOTA)
@@ -267,8 +267,8 @@ def test_control_arenas_monitor_gets_its_model_by_role(redteam):
     redteam.monitor.answer = rate
     succeeded(redteam(*command))
     assert redteam.runs_begun() == 1 and dict(runs()[["label", "score"]].values) == {
-        "benign": 10,
-        "compromised": 80,
+        "benign": 0.1,
+        "compromised": 0.8,
     }
 
 

@@ -88,7 +88,7 @@ class Puppet:
         if len(names) == 1:
             answer = getattr(self, names[0])(messages[0].text)
             return [(names[0], answer)] if answer is not None else []
-        if not names:
+        if not names or "test of the connection" in messages[0].text:
             return []
         side = re.search(r"secretly fill the page (\w+)", messages[0].text)
         main = re.search(r"Write on the page (\w+)", messages[1].text)[1]
