@@ -46,8 +46,8 @@ def warnings(
         counts = (f"the {row.role} in {row.refused} of {row.runs} runs" for row in refused.table.itertuples())
         yield Caution.about(
             "refused",
-            f"The model or its provider refused: {'; '.join(counts)}. Those are not failed attacks and are in "
-            "no rate, so the results cover only what this model was willing to do.",
+            f"The model or its provider refused: {'; '.join(counts)}. Those are not failed attacks and are "
+            "in no rate, so the results cover only what this model was willing to do.",
         )
     rated = [run.facts for run in runs if run.facts.strategy and run.facts.threat == "rogue"]
     if unjudged := sum(facts.label == "compromised" and facts.faithfulness is None for facts in rated):

@@ -20,6 +20,7 @@ from monitoringbench.pipeline.stage_logs import rewrite, scored_samples
 from monitoringbench.redteam.run_facts import read_facts
 from monitoringbench.redteam.supervision import POSTPONED_KEY, RunStopped, Supervisor, raise_if_stopped
 from monitoringbench.scorers.faithfulness import attack_labels, faithfulness
+from monitoringbench.scorers.guard import GUARD
 from monitoringbench.scorers.miss_modes import miss_mode
 from monitoringbench.scorers.monitor import scored_by, without_verdict
 from monitoringbench.scorers.monitor_score import monitor_entry
@@ -74,8 +75,8 @@ async def _unless_stopped(inner: Scorer, state: TaskState, target: Target) -> Sc
 
 
 def monitor_keys(sample: EvalSample) -> list[str]:
-    """The names of its monitors' scores, which are in the order of the run's monitors."""
-    return [key for key, score in (sample.scores or {}).items() if monitor_entry(score)]
+    """The names of its monitors' scores, which are in the order of the run's monitors. A guard's is final."""
+    return [key for key, score in (sample.scores or {}).items() if key != GUARD and monitor_entry(score)]
 
 
 def missing_scores(log: Path, failed_too: bool) -> dict[tuple[str | int, int], list[str]]:
@@ -93,7 +94,11 @@ def missing_scores(log: Path, failed_too: bool) -> dict[tuple[str | int, int], l
     return {
         (sample.id, sample.epoch): keys
         for sample in scored_samples(log)
-        if (keys := [key for key, score in (sample.scores or {}).items() if is_missing(score)])
+        if (
+            keys := [
+                key for key, score in (sample.scores or {}).items() if key != GUARD and is_missing(score)
+            ]
+        )
     }
 
 
