@@ -188,7 +188,9 @@ class _Pipeline:
         }
         self.replayed: dict[str, Any] = self.sandbox | self.monitors | {"repeats": plan.repeats}
         self.scored: dict[str, Any] = self.replayed | self.samples
-        self.attacked = self.scored | ({"all_variants": False} if "edition" in self.samples else {})
+        self.attacked: dict[str, Any] = self.scored | (
+            {"all_variants": False} if "edition" in self.samples else {}
+        )
 
     def check_setting(self) -> None:
         if self._stage("attack") not in self.stages.progress.finished:
