@@ -88,11 +88,16 @@ def _safety(overview: Overview) -> None:
     if asked:
         _safety_gaps(overview)
     for table in control.attack_selection(overview):
-        _heading(table.title)
-        for (monitor, predictor, budget), (usual, selected, *_) in table.rows:
-            if budget == names.rule_name(overview.audit):
-                change = f"safety goes from {usual.text} to {_bracketed(selected)} at a {budget}"
-                _paragraph(f"{monitor}, predicted by {predictor}: {change}.", _GAP, _GAP * 2)
+        budget = names.rule_name(overview.audit)
+        changes = [
+            f"{monitor}, predicted by {predictor}: safety goes from {usual.text} to {_bracketed(selected)}."
+            for (monitor, predictor, under), (usual, selected, *_) in table.rows
+            if under == budget and selected.estimate.defined
+        ]
+        if changes:
+            _heading(f"{table.title}, at a {budget}")
+        for change in changes:
+            _paragraph(change, _GAP, _GAP * 2)
 
 
 def _safety_gaps(overview: Overview) -> None:

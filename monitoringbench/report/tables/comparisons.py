@@ -59,8 +59,8 @@ def leads(overview: Overview) -> list[Table]:
             rows.append((not changes["reverses"], ([first.monitor, second.monitor], cells)))
     return table(
         "Does each lead in AUROC hold?",
-        "A lead reverses where the other monitor is clearly ahead, and vanishes where neither is; a small "
-        f"domain may just lack the runs to show it. Reversals come first. {BOLD}",
+        "A lead reverses where the other monitor is clearly ahead, and vanishes where its interval reaches "
+        f"zero; a small domain may just lack the runs. Reversals come first. {BOLD}",
         ["Monitor", "Minus"],
         ["The lead", "All runs", *(place[0].upper() + place[1:] for place in places.values())],
         [row for _, row in sorted(rows, key=lambda each: each[0])],
@@ -77,7 +77,7 @@ def where_lead_changes(
         gap = first.at(setting).minus(second.monitor, "auroc", group=group)
         if gap.distinguishable and gap.value < 0:
             changes["reverses"].append(place)
-        elif gap.bounded and pooled.distinguishable and not gap.distinguishable:
+        elif gap.bounded and pooled.distinguishable and gap.low <= 0:
             changes["vanishes"].append(place)
     return changes
 
