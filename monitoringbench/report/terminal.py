@@ -141,9 +141,9 @@ def _finding(overview: Overview, finding: Finding) -> None:
                 for (spend, policy), (caught, *rest) in table.rows
             ]
             _table(["Policy", "Spend", *(each.replace(" ", "\n") for each in table.columns)], rows)
-        _echo()
+        _heading("What to run at each spend")
         for spend in sorted(overview.options.spends):  # Never wrapped, so that it can be copied.
-            _echo(f"For a spend of {spend:g}, use {overview.measured.policies.get(spend, NO_POLICY)}")
+            _echo(f"Spend {spend:g}: {overview.measured.policies.get(spend, NO_POLICY)}")
     else:
         for table in finding_table(overview, finding):
             _fitted(table)
@@ -170,8 +170,7 @@ def _other_settings(overview: Overview) -> None:
                 name: found("auroc", group=domain) for name, found in monitors.items()
             }
     for name, found in overview.ablations.items():
-        whole = found.facts.ablation_of or ""
-        rows.setdefault(f"ablation {name.removeprefix(f'{whole}:')}", {})[whole] = found("auroc")
+        rows[f"ablation {name}"] = {found.facts.ablation_of or "": found("auroc")}
     if len(rows) == 1:
         return
     room = WIDTH - min(max(map(cell_len, ("AUROC", *rows))), WIDTH // 3)

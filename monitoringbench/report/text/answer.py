@@ -61,7 +61,8 @@ def answer(overview: Overview) -> Answer:
     notes += _asides(overview)
     tone, bar = names.TONES[recommendation.standing], _bar(overview)
     if (spend := recommendation.spend) is not None:
-        notes[:0] = [f"Cost aside, and as ranked here: {headline}. {why}"]
+        notes[:0] = [f"Each monitor alone, whatever it costs: {headline}. {why}"]
+        bar += " For a spend, that budget does not apply: the audits are paid from the spend."
         headline = f"For a spend of {spend:g}, use {overview.measured.policies[spend]}"
         tone, why = names.TONES[Standing.GOOD_ENOUGH], _for_the_spend(overview, spend)
     if overview.scripted:
