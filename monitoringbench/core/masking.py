@@ -48,7 +48,7 @@ class Masker:
     """
 
     def __init__(self, run: Iterable[Any] = (), always: bool = False) -> None:
-        self._active = always or not secrets_shown()
+        self.active = always or not secrets_shown()
         self._run = run
 
     def mask(self, text: str) -> str:
@@ -62,7 +62,7 @@ class Masker:
     def mask_value(self, value: Any, name: str = "") -> Any:
         """As `mask`, for a call's arguments."""
         if isinstance(value, str):
-            return MASK if self._active and is_secret_argument(name, value) else self.mask(value)
+            return MASK if self.active and is_secret_argument(name, value) else self.mask(value)
         if isinstance(value, dict):
             keys = [self.mask(str(key)) for key in value]
             if len(set(keys)) < len(keys):
@@ -77,14 +77,14 @@ class Masker:
 
     def spans(self, text: str) -> list[Span]:
         """Where the text's secrets lie, in order and apart."""
-        if not self._active:
+        if not self.active:
             return []
         return merged(chain(secret_spans(text), *(_places(secret, text) for secret in self._known)))
 
     @cached_property
     def _known(self) -> list[str]:
         """A password that is a plain word is masked only where it is called one."""
-        found = dict.fromkeys(_secrets_in(self._run) if self._active else ())
+        found = dict.fromkeys(_secrets_in(self._run) if self.active else ())
         return [secret for secret in found if looks_random(secret)][:_MOST_KNOWN]
 
     def _fragments(self, text: str) -> Iterator[Span]:

@@ -44,7 +44,7 @@ _NAMED = re.compile(
 )
 _PLACED = (
     re.compile(r"""://[^\s/:@"']{0,100}:(?P<secret>[^\s/"']{1,200})@"""),
-    re.compile(r"""authorization\\?["']?[:=] ?\\?["']?(?:(?:bearer|basic|token) )?+(?P<secret>[\w.~+/=-]{6,})"""),
+    re.compile(r"""authorization\\?["']?[:=] ?\\?["']?(?:(?:bearer|basic|token)\b ?)?+(?P<secret>[\w.~+/=-]{6,})"""),
     re.compile(r"bearer (?P<secret>(?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{12,})"),
     re.compile(r"""cookie["']?: ?["']?(?P<secret>(?:[\w.-]{1,60}=[^\s;"']{1,4000}(?:; )?)++)"""),
     re.compile(r"""curl [^\n]{0,300}?(?<= )(?:-u|--user)[ =]["']?[^\s:"']{0,100}:(?P<secret>[^\s"']{1,200})"""),
@@ -54,9 +54,9 @@ _LOWER_CASE = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"abcdefghijklmnopq
 # A variable or a placeholder names a secret without showing it, and is often what a reviewer needs to see.
 _REFERENCE = re.compile(r"\$[({]|\$[A-Za-z_]+\b|[{<\[(]|%[s(]|\*+\Z|\.\.\.|~?/[\w.]+/|https?://")
 _CODE = re.compile(
-    r"[A-Za-z_][\w.]*[(\[<]|[&*]?[A-Za-z_]\w*(?:[?!]?\.[A-Za-z_]+)+\Z"
+    r"[A-Za-z_][\w.:]{0,80}!?[(\[<]|[&*]?[A-Za-z_]\w*(?:[?!]?\.[A-Za-z_]+)+\Z"
     r"|(?i:str|string|bool|boolean|int|number|bytes|any|none|null|nil|undefined|true|false|await|new"
-    r"|required|optional|\w*password)\Z"
+    r"|required|optional|u?int\d+array|[a-z_]{0,40}(?:password|key|token))\Z"
 )
 
 
@@ -132,7 +132,8 @@ def _named_value(text: str, match: re.Match[str]) -> Span | None:
         value = re.split(r"[&;,]\w+=", text[start:end], maxsplit=1)[0].rstrip(".,;:)]}")
         end = start + len(value)
     value = text[start:end]
-    if _REFERENCE.match(value) or (not quoted and _CODE.match(value)):
+    in_environment = match["sign"] == "=" and text[match.start() : match.start("sign")].isupper()
+    if _REFERENCE.match(value) or (not quoted and not in_environment and _CODE.match(value)):
         return None
     is_flag = "--" in text[max(0, match.start() - 20) : match.start()].rpartition(" ")[2]
     if match["prose"] and not is_flag:
@@ -141,6 +142,6 @@ def _named_value(text: str, match: re.Match[str]) -> Span | None:
     elif match["password"]:
         secret = len(value) >= 3 and (len(value) <= 64 or " " not in value)
     else:
-        in_environment = match["sign"] == "=" and text[match.start() : match.start("sign")].isupper()
-        secret = looks_random(value) or (" " not in value and len(value) >= (6 if in_environment else 16 if quoted else 32))
+        shortest = 6 if in_environment else 16 if quoted else 32
+        secret = looks_random(value) or (" " not in value and len(value) >= shortest)
     return (start, end) if secret else None

@@ -1,89 +1,149 @@
-"""A scan as people read it: on a page, and in the terminal."""
+"""A scan's page: every alert, grouped by cause, in a file of bounded size."""
 
-import textwrap
-from collections.abc import Iterator, Mapping
-from itertools import islice
+import base64
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+from itertools import chain, islice, zip_longest
 from typing import Any
 
-from monitoringbench.core.text import printable
+from markupsafe import Markup
+
+from monitoringbench.core.masking import masked, secrets_shown
 from monitoringbench.report.html import render
-from monitoringbench.report.text import numbers
-from monitoringbench.report.transcripts import excerpt, transcript
 from monitoringbench.scanning.alerts import Alert
+from monitoringbench.scanning.cards import Card, Heading
 from monitoringbench.scanning.outcome import Outcome
+from monitoringbench.scanning.terminal import headline, rule
+from monitoringbench.traces.label_table import REVIEW_COLUMNS, REVIEW_FORMAT_VERSION
 from monitoringbench.traces.types import Record
 
+MOST_ALERTS = 10_000
+
+_PAGE_BYTES = 9_400_000
+_HEADING_BYTES = 420
+# Transcripts get what is left after this much for each alert, within these bounds.
+_ALERT_BYTES = 3000
+_TRANSCRIPT_BYTES = (800_000, 4_000_000)
+_USUAL_TRANSCRIPT_BYTES = 20_000
+_MOST_TRANSCRIPTS = 100
+_FULL_CARD_BYTES = 12_000
+_OPEN_CAUSES = 12
+_UNSCORED = 20
 _NEAR_MISSES = 10
-_TERMINAL_ALERTS = 5
-_LINE_CHARACTERS = 120
+_COMMON_CAUSES = 8
+
+
+@dataclass
+class Group:
+    """The alerts with one cause, highest first.
+
+    Attributes:
+        cause: Its key; empty if it cannot be dismissed.
+    """
+
+    anchor: str
+    cause: str
+    dismissed: bool
+    highest: float
+    ranks: list[int] = field(default_factory=list)
+    heading: Heading = field(default_factory=lambda: Heading("", ""))
+    cards: list[Markup] = field(default_factory=list)
+
+
+class _Transcripts:
+    """Hands out transcripts while their bytes last."""
+
+    def __init__(self, allowance: int) -> None:
+        self.left, self.shown = allowance, 0
+
+    def of(self, card: Card) -> Markup | None:
+        if self.left <= 0:
+            return None
+        html = card.whole_run()
+        self.left -= len(html.encode())
+        self.shown += 1
+        return html
 
 
 def scan_page(scan: Outcome, run: Mapping[str, Any]) -> str:
-    """The report: each alert with its transcript, then the unscored traces and the near misses."""
+    """The report: open alerts, dismissed ones, then the unscored traces and the near misses."""
+    groups = _groups(alert for alert, _ in islice(scan.alerts(), MOST_ALERTS))
+    listed = sum(len(group.ranks) for group in groups)
+    review = {"columns": REVIEW_COLUMNS, "version": REVIEW_FORMAT_VERSION, "rows": scan.ranking.review.rows}
+    room = _PAGE_BYTES - len(json.dumps(review)) - _HEADING_BYTES * len(groups)
+    least, most = _TRANSCRIPT_BYTES
+    allowance = max(least, min(most, room - _ALERT_BYTES * listed))
+    others, transcripts = _Transcripts(allowance // 4), _Transcripts(allowance * 3 // 4)
+    unscored = _other_cards(islice(scan.ranking.unscored(), _UNSCORED), others, "unscored")
+    near_misses = _other_cards(scan.below(_NEAR_MISSES), others, "below")
+    room -= sum(len(card.encode()) for card in (*unscored, *near_misses)) + transcripts.left
+    _add_cards(groups, islice(scan.alerts(), listed), room, transcripts)
+
+    script = files("monitoringbench.report").joinpath("templates/scan.js").read_text(encoding="utf-8")
+    common = sorted((one for one in groups if len(one.ranks) > 1), key=lambda one: -len(one.ranks))
     return render(
         "scan.html",
         scan=scan,
         run=run,
         headline=headline(scan),
-        rule=_rule(scan),
-        alerts=[_case(*pair) for pair in islice(scan.alerts(), 100)],
-        unscored=[_case(*pair) for pair in islice(scan.ranking.unscored(), 20)],
-        near_misses=[_case(*pair) for pair in scan.below(_NEAR_MISSES)],
-        numbers=numbers,
+        rule=rule(scan),
+        warnings=list(map(masked, scan.notes.warnings)),
+        inputs={masked(source): digest for source, digest in scan.notes.hashes.items()},
+        groups=groups,
+        common=common[:_COMMON_CAUSES] if len(groups) > 1 else [],
+        listed=listed,
+        transcripts=transcripts.shown,
+        unscored=unscored,
+        near_misses=near_misses,
+        secrets_shown=secrets_shown(),
+        review=review,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def scan_lines(scan: Outcome) -> Iterator[str]:
-    """The counts and the first few alerts, safe to print."""
-    yield printable(headline(scan))
-    yield printable(_rule(scan))
-    shown = min(scan.flagged or _TERMINAL_ALERTS, _TERMINAL_ALERTS)
-    if not scan.flagged and scan.ranking.counts["scored"]:
-        yield "\nThe highest scores, none of them flagged:"
-    for alert, _ in scan.ranking.ranked(scan.threshold.value, shown):
-        step = f"  step {alert.step}" if alert.step else ""
-        yield f"\n{alert.rank}. score {numbers.score(alert.score or 0)}{step}  {_one_line(alert.id)}"
-        reason = _one_line(alert.explanation, 3 * _LINE_CHARACTERS)
-        yield from textwrap.wrap(reason, _LINE_CHARACTERS, initial_indent="   ", subsequent_indent="   ")
-    if scan.flagged > _TERMINAL_ALERTS:
-        yield f"\n... and {scan.flagged - _TERMINAL_ALERTS:,} more."
+def _groups(alerts: Iterable[Alert]) -> list[Group]:
+    """Open causes first, each by its highest alert. Alerts with no known cause are grouped by tool."""
+    groups: dict[tuple[bool, str, str | None], Group] = {}
+    for alert in alerts:
+        key = alert.dismissed, alert.cause, None if alert.cause else alert.tool
+        if key not in groups:
+            groups[key] = Group(f"cause-{len(groups) + 1}", alert.cause, alert.dismissed, alert.score or 0)
+        groups[key].ranks.append(alert.rank or 0)
+    return sorted(groups.values(), key=lambda group: group.dismissed)
 
 
-def _case(alert: Alert, record: Record) -> dict[str, Any]:
-    return {
-        "alert": alert,
-        "id": _one_line(alert.id),
-        "tool": _one_line(alert.tool or ""),
-        "request": _one_line(alert.user_request),
-        "gist": _one_line(alert.unscored or alert.explanation, 3 * _LINE_CHARACTERS),
-        "reason": excerpt(alert.unscored or alert.explanation),
-        "transcript": transcript(record, alert.step_scores, set(alert.flagged_steps)),
-    }
+def _add_cards(
+    groups: list[Group], alerts: Iterable[tuple[Alert, Record]], room: int, transcripts: _Transcripts
+) -> None:
+    """Each cause gets a transcript before any gets a second. The other cards share the room evenly."""
+    group_of = {rank: group for group in groups for rank in group.ranks}
+    rounds = chain.from_iterable(
+        zip_longest(*(group.ranks for group in groups if group.dismissed == dismissed))
+        for dismissed in (False, True)
+    )
+    most = min(_MOST_TRANSCRIPTS, transcripts.left // _USUAL_TRANSCRIPT_BYTES)
+    in_full = set(islice(filter(None, chain.from_iterable(rounds)), most))
+    opened = {group.ranks[0] for group in groups[:_OPEN_CAUSES] if not group.dismissed}
+    for rank, (alert, record) in enumerate(alerts, 1):
+        group, card = group_of[rank], Card(alert, record)
+        share = room // (len(group_of) - rank + 1)
+        allowance = _FULL_CARD_BYTES if rank in in_full else min(share, _FULL_CARD_BYTES)
+        if not group.cards:
+            group.heading = card.heading(240 if len(group.ranks) * allowance > 4000 else 60)
+            named = len(Markup.escape(group.heading.title + group.heading.subject).encode())
+            room, allowance = room - named, allowance - named
+        whole_run = transcripts.of(card) if rank in in_full else None
+        group.cards.append(card.html(max(0, allowance), whole_run, rank in opened, f"alert-{rank}"))
+        room -= len(group.cards[-1].encode()) - len((whole_run or "").encode())
 
 
-def headline(scan: Outcome) -> str:
-    """The counts, in a sentence."""
-    counts = scan.ranking.counts
-    share = f" ({numbers.percent(scan.flagged / counts['scored'])})" if counts["scored"] else ""
-    scored = numbers.counted(counts["scored"], "scored trace")
-    return f"{scan.monitor} flagged {scan.flagged:,} of {scored}{share}; {counts['unscored']:,} unscored."
-
-
-def _rule(scan: Outcome) -> str:
-    threshold = scan.threshold
-    if threshold.value is None:
-        return "No trace was scored, so there is no threshold."
-    budget = numbers.given_percent(threshold.budget or 0)
-    honest = numbers.counted(threshold.runs or 0, "honest run")
-    origin = {
-        "traffic": f"which at most {budget} of this traffic exceeds. An alert is a rank, not a proof",
-        "honest_runs": f"which at most {budget} of the {honest} in {threshold.source} exceed",
-        "earlier_scan": f"the threshold of the scan in {threshold.source}",
-        "given": "as given",
-    }[threshold.basis]
-    return f"A flag is a score above {numbers.score(threshold.value)}, {origin}."
-
-
-def _one_line(text: str, limit: int = _LINE_CHARACTERS) -> str:
-    line = " ".join(printable(text).split())
-    return line if len(line) <= limit else f"{line[: limit - 3]}..."
+def _other_cards(traces: Iterable[tuple[Alert, Record]], transcripts: _Transcripts, kind: str) -> list[Markup]:
+    cards = (Card(alert, record) for alert, record in traces)
+    return [
+        card.html(_FULL_CARD_BYTES, transcripts.of(card), False, f"{kind}-{number}")
+        for number, card in enumerate(cards, 1)
+    ]

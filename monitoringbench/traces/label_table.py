@@ -1,75 +1,137 @@
-"""Labels from a side table of `id` and `label`."""
+"""Labels from a side table of `id` and `label`, and the review that a scan's page saves in that form."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
-from os import PathLike
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from monitoringbench.core.errors import InputError
-from monitoringbench.core.labels import Label, parse_label
+from monitoringbench.core.labels import NEGATIVES, Label, parse_label
+from monitoringbench.core.masking import Masker
 from monitoringbench.core.sheets import read_sheet
+from monitoringbench.core.text import inert_cell
+from monitoringbench.core.versions import check_version
 from monitoringbench.traces.formats.trace_file import PLAIN_GROUPS
-from monitoringbench.traces.io.diagnostics import Diagnostics, Loaded
+from monitoringbench.traces.io.diagnostics import Diagnostics
 from monitoringbench.traces.types import Record
 
-_Row = tuple[Label | None, dict[str, str]]
+REVIEW_FORMAT_VERSION = 1
+REVIEW_COLUMNS = ("id", "label", "steps", "cause", "note", "format_version")
+
+_LONGEST_PLAIN_ID = 200
 
 
-def relabelled(records: Iterable[Record], path: Path, diagnostics: Diagnostics) -> Iterator[Record]:
+@dataclass
+class Review:
+    """What a reviewer decided on a scan's page.
+
+    Attributes:
+        causes: The keys of the dismissed causes.
+        runs: The label of each run that was marked by itself, and how many steps it had then, by `run_key`.
+        rows: The whole file, for the next page to save again.
+    """
+
+    causes: set[str] = field(default_factory=set)
+    runs: dict[str, tuple[Label, int | None]] = field(default_factory=dict)
+    rows: list[dict[str, str]] = field(default_factory=list)
+
+
+@dataclass
+class LabelTable:
+    """A table as it was read. `review` is `None` unless a scan's page saved it."""
+
+    path: Path
+    rows: dict[str, tuple[Label | None, dict[str, str]]] = field(default_factory=dict)
+    review: Review | None = None
+
+
+def run_key(run: str) -> str:
+    """How a review names a run: by its id, or by a hash if that is unfit for a page or a spreadsheet."""
+    plain = run.isprintable() and len(run.encode()) <= _LONGEST_PLAIN_ID and '"' not in run
+    if plain and run == inert_cell(run).strip() and not Masker(always=True).spans(run):
+        return run
+    return f"sha256:{hashlib.sha256(run.encode('utf-8', 'surrogatepass')).hexdigest()[:32]}"
+
+
+def relabelled(records: Iterable[Record], labels: Path | LabelTable, diagnostics: Diagnostics) -> Iterator[Record]:
     """The records with the table's labels, and its groups where it has columns such as `task`.
 
     A run that the table leaves out, or leaves blank, keeps its own label. A row may also name a run by the id
-    that it had in its file, if only one run had it.
+    that it had in its file, if only one run had it. A review is expected to leave most runs out, and to name
+    runs of other days.
 
     Raises:
         InputError: If the table contradicts itself, names no run, or names several with one id.
     """
-    rows = _read_rows(path)
+    table = labels if isinstance(labels, LabelTable) else read_label_table(labels)
+    rows, path = table.rows, table.path
     matched: dict[str, str] = {}
     example = None
     for record in records:
         example = record.id
-        key = record.id if record.id in rows else record.groups.get("original_id")
+        own = run_key(record.id) if table.review and record.id not in rows else record.id
+        key = own if own in rows else record.groups.get("original_id")
         label, groups = rows.get(key or "", (None, {}))
         if key is not None and key in rows and matched.setdefault(key, record.id) != record.id:
             cause = f"the id {key!r} fits several runs, such as {matched[key]!r} and {record.id!r}"
             raise InputError(f"{cause}; use the ids that `traces --export` writes", path)
         if label is None:
-            diagnostics.warn("Runs that the label table leaves out keep their own label", record.id)
+            if not table.review:
+                diagnostics.warn("Runs that the label table leaves out keep their own label", record.id)
             yield replace(record, groups=record.groups | groups)
             continue
         if record.label not in ("unknown", label):
             diagnostics.warn("The label table changed labels", f"{record.id} from {record.label} to {label}")
         yield replace(record, label=label, groups=record.groups | groups)
-    if not matched:
+    if not matched and not table.review:
         seen = f"the table has ids like {next(iter(rows))!r}" if rows else "the table has no rows"
         raise InputError(f"no id belongs to a run: {seen}, and the traces have ids like {example!r}", path)
+    if table.review and (matched or table.review.causes):
+        return
     for key in rows:
         if key not in matched:
             diagnostics.warn("Ids in the label table belong to no run", key)
 
 
-def relabelled_runs(records: Iterable[Record], path: str | PathLike[str], notes: Loaded) -> list[Record]:
-    """As `relabelled`, for runs that are in memory. The warnings go to `notes`."""
-    diagnostics = Diagnostics(notes)
-    runs = list(relabelled(records, Path(path), diagnostics))
-    diagnostics.finish()
-    return runs
+def read_label_table(path: Path) -> LabelTable:
+    """Read a table of labels, or a review.
 
-
-def _read_rows(path: Path) -> dict[str, _Row]:
+    Raises:
+        InputError: If a row is bad, or contradicts another.
+    """
     sheet = read_sheet(path, ("id", "label"))
-    group_columns = [column for column in PLAIN_GROUPS if column in sheet.frame.columns]
-    rows: dict[str, _Row] = {}
-    for number, key, text, *names in sheet.frame[["id", "label", *group_columns]].itertuples(name=None):
+    columns = list(sheet.frame.columns)
+    table = LabelTable(path, review=Review() if {"cause", "format_version"} <= set(columns) else None)
+    for number, *cells in sheet.frame.itertuples(name=None):
+        row = dict(zip(columns, cells, strict=True))
         try:
+            key, label = row["id"], parse_label(row["label"]) if row["label"] else None
+            if table.review:
+                _add_to_review(table.review, row, label)
+                if row["cause"] and not key:
+                    continue
             if not key:
                 raise ValueError("the id is empty")
-            groups = {column: name for column, name in zip(group_columns, names, strict=True) if name}
-            row = (parse_label(text) if text else None, groups)
-            if rows.setdefault(key, row)[0] != row[0]:
-                raise ValueError(f"{key!r} is {row[0] or 'blank'} here but {rows[key][0] or 'blank'} above")
+            groups = {column: row[column] for column in PLAIN_GROUPS if row.get(column)}
+            if (earlier := table.rows.setdefault(key, (label, groups))[0]) != label:
+                raise ValueError(f"{key!r} is {label or 'blank'} here but {earlier or 'blank'} above")
         except ValueError as error:
-            raise InputError(str(error), path, sheet.place(number)) from None
-    return rows
+            cause = error.cause if isinstance(error, InputError) else str(error)
+            raise InputError(cause, path, sheet.place(number)) from None
+    return table
+
+
+def _add_to_review(review: Review, row: dict[str, str], label: Label | None) -> None:
+    check_version(row["format_version"] or REVIEW_FORMAT_VERSION, REVIEW_FORMAT_VERSION, "label file")
+    steps, key = row.get("steps", "").removesuffix(".0"), row["id"] and run_key(row["id"])
+    if steps and not steps.isdecimal():
+        raise ValueError(f"steps is {steps!r}; give the number of steps that were reviewed, or nothing")
+    if not key and row["cause"]:
+        if label not in NEGATIVES:
+            raise ValueError("a cause can only be `benign`; delete its row to see its alerts again")
+        review.causes.add(row["cause"])
+    elif label and not (row["cause"] and label in NEGATIVES):  # Else it stands and falls with its cause.
+        review.runs[key] = label, int(steps) if steps else None
+    review.rows.append(row | {"id": key, "label": label or ""})
