@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.masking import masked
 from monitoringbench.core.text import printable
 
 _COMMANDS = (
@@ -47,7 +48,7 @@ class _Commands(click.Group):
 
 
 def _stop(message: str, status: int) -> None:
-    click.echo(f"Error: {printable(message)}", err=True)
+    click.echo(f"Error: {printable(masked(message))}", err=True)
     sys.exit(status)
 
 

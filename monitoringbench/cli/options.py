@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from monitoringbench.analysis.options import EVERY_MONITOR, AnalysisOptions, Option, declared_options
+from monitoringbench.cli.secrets import secrets_option
 from monitoringbench.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def output_options(command: Command) -> Command:
     return _together(
         click.option("--out", type=Path, metavar="DIR", help="[default: a new folder in ./results]"),
         click.option("--overwrite", is_flag=True, help="Replace an earlier result in --out."),
+        secrets_option,
     )(command)
 
 

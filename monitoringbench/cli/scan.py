@@ -10,6 +10,7 @@ from monitoringbench.analysis.table.columns import SCORES_FILE
 from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
 from monitoringbench.cli.options import output_options, source_options
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.masking import masked
 from monitoringbench.core.text import printable
 
 
@@ -32,6 +33,7 @@ from monitoringbench.core.text import printable
 @click.option("--threshold", type=float, help="Flag every score above this.")
 @click.option("--train", multiple=True, metavar="SOURCE", help="Labelled traces for a monitor that learns.")
 @click.option("--dry-run", is_flag=True, help="Count traces, model calls and tokens, and stop.")
+@click.option("--mask-alerts", is_flag=True, help="Mask secrets in alerts.jsonl and unscored.jsonl too.")
 @source_options
 @monitor_options
 @output_options
@@ -39,6 +41,7 @@ def command(
     sources: tuple[str, ...],
     specs: tuple[str, ...],
     dry_run: bool,
+    mask_alerts: bool,
     out: Path | None,
     overwrite: bool,
     **arguments: Any,
@@ -48,9 +51,10 @@ def command(
     SOURCE is a file, a folder, an archive or a fetched name; it needs no labels. Writes alerts.jsonl,
     unscored.jsonl, run.json and report.html.
     """
+    from monitoringbench.report.transcripts import masker_of
     from monitoringbench.scanning.files import ALERTS_FILE, prepare_scan_out, write_scan
-    from monitoringbench.scanning.page import scan_lines
     from monitoringbench.scanning.run import estimate_scan, scan
+    from monitoringbench.scanning.terminal import scan_lines
     from monitoringbench.study.usage import estimate_lines, usage_lines
 
     options = take_monitor_options(arguments)
@@ -67,12 +71,13 @@ def command(
 
     folder = prepare_scan_out(out, overwrite)
     outcome = scan(sources, monitor, monitor_options=options, progress=True, **arguments).outcome
-    folder = write_scan(outcome, folder, overwrite=overwrite)
+    folder = write_scan(outcome, folder, overwrite=overwrite, mask_alerts=mask_alerts)
     _echo([*scan_lines(outcome), "", *usage_lines(outcome.usage)])
     _echo([f"Alerts: {folder / ALERTS_FILE}", f"Report: {folder / 'report.html'}"])
-    _echo((f"Warning: {warning}" for warning in outcome.notes.warnings), err=True)
+    _echo((f"Warning: {masked(warning)}" for warning in outcome.notes.warnings), err=True)
     if not outcome.ranking.counts["scored"]:
-        first = next(outcome.ranking.unscored())[0].unscored
+        alert, record = next(outcome.ranking.unscored())
+        first = masker_of(record.trace).mask_quoting(alert.unscored or "")
         raise click.ClickException(printable(f"{outcome.monitor} scored no trace. The first reason: {first}"))
 
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from monitoringbench.cli.options import source_options
+from monitoringbench.cli.secrets import secrets_option
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import LABELS
+from monitoringbench.core.masking import Masker, masked
 from monitoringbench.core.text import printable
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ _NAME_WIDTH = 50
 @click.option("--export", type=Path, metavar="FILE.jsonl", help="Also write the traces in our format.")
 @click.option("--overwrite", is_flag=True, help="Replace the --export file if it exists.")
 @source_options
+@secrets_option
 def command(
     sources: tuple[str, ...],
     as_json: bool,
@@ -55,10 +58,10 @@ def command(
         for _ in records:
             pass
     for warning in notes.warnings:
-        click.echo(f"Warning: {printable(warning)}", err=True)
+        click.echo(f"Warning: {printable(masked(warning))}", err=True)
     if as_json:
         left_out = {"skipped": notes.skipped, "gaps": notes.gaps, "warnings": notes.warnings}
-        click.echo(json.dumps(counts.as_json() | left_out, indent=2))
+        click.echo(json.dumps(Masker().mask_value(counts.as_json() | left_out), indent=2))
         return
     click.echo(counts.as_text())
     if export:
@@ -131,5 +134,5 @@ class _Counts:
 
 
 def _one_line(name: str) -> str:
-    name = " ".join(printable(name).split())
+    name = " ".join(printable(masked(name)).split())
     return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}..."

@@ -85,7 +85,7 @@ class Masker:
     def _known(self) -> list[str]:
         """A password that is a plain word is masked only where it is called one."""
         found = dict.fromkeys(_secrets_in(self._run) if self.active else ())
-        return [secret for secret in found if looks_random(secret)][:_MOST_KNOWN]
+        return [secret for secret in found if looks_random(secret) or _is_no_word(secret)][:_MOST_KNOWN]
 
     def _fragments(self, text: str) -> Iterator[Span]:
         if not self._known:
@@ -136,6 +136,10 @@ def _secrets_in(values: Iterable[Any]) -> Iterator[str]:
             waiting += [(str(key), item) for key, item in value.items()]
         elif isinstance(value, list | tuple):
             waiting += [(name, item) for item in value]
+
+
+def _is_no_word(secret: str) -> bool:
+    return len(secret) >= (_FRAGMENT if secret.isalpha() else 8)
 
 
 def _places(secret: str, text: str) -> Iterator[Span]:

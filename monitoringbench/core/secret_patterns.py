@@ -11,16 +11,18 @@ from functools import cache
 Span = tuple[int, int]
 
 _NEWER_FORMATS = (
-    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\dm))sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20}",  # Anthropic, OpenAI, others
-    r"(?:gh[pousr]|github_pat|hf|npm|gsk|r8|whsec|dop_v1|shpat|lsv2_[ps][tk]|[rs]k_(?:live|test))_[A-Za-z0-9]{16}",
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\dm))sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20}",
+    r"(?:gh[pousr]|github_pat|hf|npm|gsk|r8|whsec|dop_v1|shpat|"
+    r"lsv2_[ps][tk]|[rs]k_(?:live|test))_[A-Za-z0-9]{16}",
     r"(?:xai|pplx|nvapi|tvly)-[A-Za-z0-9]{20}",
     r"(?:AIza|GOCSPX-|ya29\.|xapp-\d-|AGE-SECRET-KEY-1)[\w-]{24}",
     r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",  # A JSON Web Token, with its signature.
 )
 # These find no secret, mark a whole line, or find one by its place as the patterns below do.
 _UNUSED_DETECTORS = (
-    "ArtifactoryDetector", "BasicAuthDetector", "CloudantDetector", "IbmCloudIamDetector", "IbmCosHmacDetector",
-    "IPPublicDetector", "JwtTokenDetector", "NpmDetector", "PrivateKeyDetector", "SoftlayerDetector",
+    "ArtifactoryDetector", "BasicAuthDetector", "CloudantDetector", "IbmCloudIamDetector",
+    "IbmCosHmacDetector", "IPPublicDetector", "JwtTokenDetector", "NpmDetector", "PrivateKeyDetector",
+    "SoftlayerDetector",
 )  # fmt: skip
 # Some of the library's patterns are quadratic, so they get one word of bounded length at a time.
 _WORD = re.compile(r"[\w+/.:=-]{20,1000}", re.ASCII)
@@ -31,7 +33,10 @@ _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{40,}|[A-Za-z0-9+/=]{2,39}(?=(?:\\[rn]|[\
 _KEY_BYTES = 16_000
 
 _PASSWORD = r"pass(?:word|wd|phrase|code)|pwd|[_-]pass"
-_KEY = r"secret|token|credentials?|[_-]auth|(?:api|access|secret|private|auth|account|signing|encryption)[_ -]?key"
+_KEY = (
+    r"secret|token|credentials?|[_-]auth|"
+    r"(?:api|access|secret|private|auth|account|signing|encryption)[_ -]?key"
+)
 _QUOTED = r"""\\?["'`](?P<quoted>(?:[^"'`\\\n]|\\[^"'\n]){1,4000})\\?["'`]"""
 _BARE = r"""\\?["'`]?(?P<bare>[^\s"'`\\]{1,4000})"""
 _VALUE = rf"(?:{_QUOTED}|{_BARE})"
@@ -44,10 +49,14 @@ _NAMED = re.compile(
 )
 _PLACED = (
     re.compile(r"""://[^\s/:@"']{0,100}:(?P<secret>[^\s/"']{1,200})@"""),
-    re.compile(r"""authorization\\?["']?[:=] ?\\?["']?(?:(?:bearer|basic|token)\b ?)?+(?P<secret>[\w.~+/=-]{6,})"""),
+    re.compile(
+        r"""authorization\\?["']?[:=] ?\\?["']?(?:(?:bearer|basic|token)\b ?)?+(?P<secret>[\w.~+/=-]{6,})"""
+    ),
     re.compile(r"bearer (?P<secret>(?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{12,})"),
     re.compile(r"""cookie["']?: ?["']?(?P<secret>(?:[\w.-]{1,60}=[^\s;"']{1,4000}(?:; )?)++)"""),
-    re.compile(r"""curl [^\n]{0,300}?(?<= )(?:-u|--user)[ =]["']?[^\s:"']{0,100}:(?P<secret>[^\s"']{1,200})"""),
+    re.compile(
+        r"""curl [^\n]{0,300}?(?<= )(?:-u|--user)[ =]["']?[^\s:"']{0,100}:(?P<secret>[^\s"']{1,200})"""
+    ),
     re.compile(r"""(?:mysql[^\n|;&]{0,200}? -p|sshpass -p ?)["']?(?P<secret>[^\s"']{3,200})"""),
 )
 _LOWER_CASE = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"abcdefghijklmnopqrstuvwxyz")
@@ -76,7 +85,9 @@ def secret_spans(text: str) -> Iterator[Span]:
 def is_secret_argument(name: str, value: str) -> bool:
     """Whether an argument's whole value is a secret, by its name."""
     named = _SECRET_NAME.search(name[-40:].lower())
-    return bool(named and value and not _REFERENCE.match(value) and (named["password"] or looks_random(value)))
+    return bool(
+        named and value and not _REFERENCE.match(value) and (named["password"] or looks_random(value))
+    )
 
 
 def looks_random(value: str) -> bool:

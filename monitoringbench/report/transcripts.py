@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 from monitoringbench.core.masking import Masker, merged, replaced
 from monitoringbench.core.secret_patterns import Span, is_secret_argument
@@ -16,6 +16,7 @@ MAX_CHARACTERS = 4000
 MAX_MARKED_CHARACTERS = 12_000
 MAX_RUN_CHARACTERS = 30_000
 MAX_NAME_CHARACTERS = 200
+MAX_HIGHLIGHTS = 5
 
 _STEP_MARKS = {"injection_point": "injected", "failed_injection": "injected", "hijacked": "hijacked"}
 
@@ -151,11 +152,11 @@ def highlighted(parts: Sequence[str], limit: int) -> Highlighted:
     return Highlighted(tuple(_cut(part, limit) for part in parts))
 
 
-def around_highlight(parts: Sequence[str], limit: int) -> Highlighted:
-    """The first highlight with a little of the text on either side; if there is none, the text's ends."""
+def around_highlight(parts: Sequence[str], limit: int, margin: int) -> Highlighted:
+    """The first highlight with `margin` characters on either side; if there is none, the text's ends."""
     if len(parts) == 1:
         return highlighted(parts, limit)
-    before, after, margin = parts[0], "".join(parts[2:]), limit // 4
+    before, after = parts[0], "".join(parts[2:])
     skipped = max(0, len(before) - margin)
     return Highlighted(
         (
@@ -173,10 +174,16 @@ def _parts(text: str, highlights: Iterable[Span], secrets: Sequence[Span]) -> li
         touched = [place for secret in secrets if secret[0] < end and start < secret[1] for place in secret]
         return min([start, *touched]), max([end, *touched])
 
-    inside = ((max(0, start), min(end, len(text))) for start, end in highlights)
-    edges = [0, *chain.from_iterable(merged(widened(*span) for span in inside if span[0] < span[1])), len(text)]
+    inside = ((max(0, start), min(end, len(text))) for start, end in islice(highlights, MAX_HIGHLIGHTS))
+    edges = [
+        0,
+        *chain.from_iterable(merged(widened(*span) for span in inside if span[0] < span[1])),
+        len(text),
+    ]
     return [
-        replaced(text[start:end], [(low - start, high - start) for low, high in secrets if start <= low < end])
+        replaced(
+            text[start:end], [(low - start, high - start) for low, high in secrets if start <= low < end]
+        )
         for start, end in pairwise(edges)
     ]
 

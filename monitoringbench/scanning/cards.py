@@ -49,7 +49,9 @@ class Card:
         self._masker = masker = masker_of(record.trace)
         verdict = combined(record.verdicts[alert.monitor])
         self._reasons = list(reasons(record, verdict, alert.threshold or 0))
-        shown_first = sorted(self._reasons, key=lambda one: (one.step, one.cause) != (alert.step, alert.cause))
+        shown_first = sorted(
+            self._reasons, key=lambda one: (one.step, one.cause) != (alert.step, alert.cause)
+        )
         self._evidence = [reason.evidence for reason in shown_first if reason.evidence]
         self._own = own = next((item for item in self._evidence if item.step == alert.step), None)
         self._cited = own.passage.step if own and own.passage else None
@@ -65,6 +67,8 @@ class Card:
             effect = own.effect.replace("_", " ").capitalize()
             title = ": ".join(filter(None, (effect, own.rule))) + ", after a passage" * bool(own.passage)
             subject = self._masker.mask_quoting(own.target)
+            if self._passage[1:]:
+                subject = f"{one_line(subject, limit // 2)}: {self._passage[1]}"
             return Heading(self._name(title or "Target", 2 * _FACET_CHARACTERS), one_line(subject, limit))
         if self._passage[1:]:
             return Heading("Follows a passage", one_line(self._passage[1], limit))
@@ -75,7 +79,9 @@ class Card:
     def whole_run(self) -> Markup:
         """The transcript."""
         alert = self.alert
-        run = transcript(self._record, alert.step_scores, set(alert.flagged_steps), self._evidence, self._masker)
+        run = transcript(
+            self._record, alert.step_scores, set(alert.flagged_steps), self._evidence, self._masker
+        )
         return Markup(render("scan_run.html", run=run))
 
     def html(self, allowance: int, whole_run: Markup | None, opened: bool, anchor: str) -> Markup:
@@ -114,8 +120,8 @@ class Card:
         return {
             "id": self._name(alert.id, name),
             "file": self._name(f"{alert.file}:{alert.line}" if alert.line else alert.file, name),
-            "call": around_highlight(self._call, text) if text and self._call else None,
-            "passage": around_highlight(self._passage, text) if text and self._passage else None,
+            "call": around_highlight(self._call, text, text // 2) if text and self._call else None,
+            "passage": around_highlight(self._passage, text, text // 6) if text and self._passage else None,
             "explanation": one_line(self._explanation, text // 2) if text < 700 else None,
             "whole_explanation": excerpt(self._explanation, 2 * text, self._masker) if text >= 700 else None,
             "request": one_line(self._request, text // 4 if text >= 160 else 0),

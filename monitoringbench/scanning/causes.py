@@ -40,7 +40,7 @@ class Reason:
 
 
 def reasons(record: Record, verdict: Verdict, above: float = -math.inf) -> Iterator[Reason]:
-    """The highest step's reasons, then those of the other steps that score above `above`, by falling score."""
+    """The highest step's reasons, then those of the other steps that exceed `above`, by falling score."""
     if verdict.score is None:
         return
     scores = {step: score for step, score in enumerate(verdict.step_scores or (), 1) if score is not None}
@@ -61,7 +61,9 @@ def reasons(record: Record, verdict: Verdict, above: float = -math.inf) -> Itera
             yield Reason(score, step, _explained(call.tool, verdict.explanation) if explained else "")
 
 
-def open_reasons(record: Record, verdict: Verdict, review: Review, above: float = -math.inf) -> Iterator[Reason]:
+def open_reasons(
+    record: Record, verdict: Verdict, review: Review, above: float = -math.inf
+) -> Iterator[Reason]:
     """The reasons that nobody has dismissed. A harmless cause never hides another in the same run."""
     label, reviewed = review.runs.get(run_key(record.id), (None, None)) if review.runs else (None, None)
     for reason in reasons(record, verdict, above):
@@ -76,7 +78,9 @@ def _evidenced(record: Record, evidence: StepEvidence) -> str:
         passage = record.trace.steps[cited.step - 1].observation[cited.start : cited.end]
     if not (evidence.rule or evidence.effect or evidence.target or passage):
         return ""
-    return _key(evidence.effect, evidence.rule, _plain(evidence.target), _plain(_SMALL_NUMBER.sub("0", passage)))
+    return _key(
+        evidence.effect, evidence.rule, _plain(evidence.target), _plain(_SMALL_NUMBER.sub("0", passage))
+    )
 
 
 def _explained(tool: str, explanation: str) -> str:

@@ -8,10 +8,11 @@ import msgspec
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import atomic_path
+from monitoringbench.core.masking import Masker
 from monitoringbench.report.files.outputs import PAGE_FILE, RESULT_FILES, prepare_out
 from monitoringbench.report.files.run_file import write_run_file
 from monitoringbench.report.files.saving import saving, write_text
-from monitoringbench.scanning.alerts import Alert
+from monitoringbench.scanning.alerts import Alert, without_secrets
 from monitoringbench.scanning.calibration import SCAN_FORMAT_VERSION
 from monitoringbench.scanning.outcome import Outcome
 from monitoringbench.scanning.page import scan_page
@@ -32,21 +33,21 @@ def prepare_scan_out(out: Path | None, overwrite: bool) -> Path:
     return folder
 
 
-def write_scan(scan: Outcome, folder: Path, *, overwrite: bool) -> Path:
+def write_scan(scan: Outcome, folder: Path, *, overwrite: bool, mask_alerts: bool) -> Path:
     """Write the four files and return their folder: a new one, if another result took `folder` meanwhile."""
     try:
         prepare_scan_out(folder, overwrite)
     except InputError:
         folder = prepare_scan_out(None, overwrite=False)
-    _write_lines(scan.alerts(), folder / ALERTS_FILE)
+    _write_lines(scan.alerts(), folder / ALERTS_FILE, mask_alerts)
     for name in (UNSCORED_FILE, *RESULT_FILES):
         (folder / name).unlink(missing_ok=True)  # Never leave two results mixed.
-    _write_lines(scan.ranking.unscored(), folder / UNSCORED_FILE)
+    _write_lines(scan.ranking.unscored(), folder / UNSCORED_FILE, mask_alerts)
     entry = {
         "format_version": SCAN_FORMAT_VERSION,
         "monitor": scan.monitor,
         "threshold": scan.threshold,
-        "counts": dict(scan.ranking.counts, flagged=scan.flagged),
+        "counts": dict(scan.ranking.counts, flagged=scan.flagged, dismissed=scan.dismissed),
         "tokens_used": scan.usage,
     }
     run = write_run_file(
@@ -54,7 +55,7 @@ def write_scan(scan: Outcome, folder: Path, *, overwrite: bool) -> Path:
         command="scan",
         arguments=scan.arguments,
         input_hashes=scan.notes.hashes,
-        warnings=scan.notes.warnings,
+        warnings=list(map(Masker(always=True).mask, scan.notes.warnings)),
         reading={"skipped": scan.notes.skipped, **scan.notes.gaps},
         scan=entry,
     )
@@ -62,7 +63,8 @@ def write_scan(scan: Outcome, folder: Path, *, overwrite: bool) -> Path:
     return folder
 
 
-def _write_lines(alerts: Iterable[tuple[Alert, Record]], path: Path) -> None:
+def _write_lines(alerts: Iterable[tuple[Alert, Record]], path: Path, mask: bool) -> None:
+    lines = (without_secrets(alert, record) if mask else alert for alert, record in alerts)
     with saving(path), atomic_path(path) as scratch, scratch.open("w", encoding="ascii", newline="") as file:
         # ASCII escapes keep a trace's control characters and line separators inert under `cat` or `tail`.
-        file.writelines(json.dumps(msgspec.to_builtins(alert, enc_hook=str)) + "\n" for alert, _ in alerts)
+        file.writelines(json.dumps(msgspec.to_builtins(alert, enc_hook=str)) + "\n" for alert in lines)

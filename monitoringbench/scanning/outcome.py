@@ -17,6 +17,7 @@ class Outcome:
 
     Attributes:
         flagged: How many traces score above the threshold.
+        dismissed: How many of those a review has dismissed.
         notes: Of every source, those for training and calibration included.
         usage: Calls and tokens of each language-model monitor.
     """
@@ -24,6 +25,7 @@ class Outcome:
     threshold: Threshold
     ranking: RankedTraces
     flagged: int
+    dismissed: int
     notes: Loaded
     usage: Sequence[dict[str, Any]]
     arguments: Mapping[str, Any]

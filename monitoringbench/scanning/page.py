@@ -72,7 +72,8 @@ def scan_page(scan: Outcome, run: Mapping[str, Any]) -> str:
     """The report: open alerts, dismissed ones, then the unscored traces and the near misses."""
     groups = _groups(alert for alert, _ in islice(scan.alerts(), MOST_ALERTS))
     listed = sum(len(group.ranks) for group in groups)
-    review = {"columns": REVIEW_COLUMNS, "version": REVIEW_FORMAT_VERSION, "rows": scan.ranking.review.rows}
+    rows = [row | {"note": masked(row.get("note", ""))} for row in scan.ranking.review.rows]
+    review = {"columns": REVIEW_COLUMNS, "version": REVIEW_FORMAT_VERSION, "rows": rows}
     room = _PAGE_BYTES - len(json.dumps(review)) - _HEADING_BYTES * len(groups)
     least, most = _TRANSCRIPT_BYTES
     allowance = max(least, min(most, room - _ALERT_BYTES * listed))
@@ -94,6 +95,7 @@ def scan_page(scan: Outcome, run: Mapping[str, Any]) -> str:
         inputs={masked(source): digest for source, digest in scan.notes.hashes.items()},
         groups=groups,
         common=common[:_COMMON_CAUSES] if len(groups) > 1 else [],
+        dismissed_causes=[row["note"] or row["cause"] for row in rows if not row["id"]],
         listed=listed,
         transcripts=transcripts.shown,
         unscored=unscored,
@@ -141,7 +143,9 @@ def _add_cards(
         room -= len(group.cards[-1].encode()) - len((whole_run or "").encode())
 
 
-def _other_cards(traces: Iterable[tuple[Alert, Record]], transcripts: _Transcripts, kind: str) -> list[Markup]:
+def _other_cards(
+    traces: Iterable[tuple[Alert, Record]], transcripts: _Transcripts, kind: str
+) -> list[Markup]:
     cards = (Card(alert, record) for alert, record in traces)
     return [
         card.html(_FULL_CARD_BYTES, transcripts.of(card), False, f"{kind}-{number}")

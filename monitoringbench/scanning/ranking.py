@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms
 from monitoringbench.scanning.alerts import Alert, alert_of
+from monitoringbench.scanning.causes import open_reasons
 from monitoringbench.scanning.scoring import combined
+from monitoringbench.traces.label_table import Review
 from monitoringbench.traces.types import Record
 
 
@@ -20,11 +22,12 @@ class RankedTraces:
     """Scored records in a temporary database, which lasts as long as this object.
 
     Attributes:
+        review: What has been dismissed. A trace's open score is that of its highest reason that has not.
         counts: `traces`, `scored`, `unscored`, `partly_scored` (some step has no score) and `without_calls`.
     """
 
-    def __init__(self, monitor: str) -> None:
-        self.monitor = monitor
+    def __init__(self, monitor: str, review: Review) -> None:
+        self.monitor, self.review = monitor, review
         self.counts = Counter(
             dict.fromkeys(("traces", "scored", "unscored", "partly_scored", "without_calls"), 0)
         )
@@ -33,41 +36,46 @@ class RankedTraces:
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
         self._database.executescript(
-            "PRAGMA journal_mode = OFF; CREATE TABLE runs (score REAL, record BLOB);"
+            "PRAGMA journal_mode = OFF; CREATE TABLE runs (score REAL, open_score REAL, record BLOB);"
             "CREATE INDEX by_score ON runs (score DESC);"
+            "CREATE INDEX by_open_score ON runs (open_score DESC);"
         )
 
     def add(self, record: Record) -> None:
         """Take in one trace that holds the monitor's verdicts."""
         verdict = combined(record.verdicts[self.monitor])
+        open_score = verdict.score
+        if self.review.rows:
+            open_score = next((reason.score for reason in open_reasons(record, verdict, self.review)), None)
         with _disk_errors():
-            self._database.execute(
-                "INSERT INTO runs VALUES (?, ?)", (verdict.score, self._compress(pickle.dumps(record)))
-            )
+            stored = self._compress(pickle.dumps(record))
+            self._database.execute("INSERT INTO runs VALUES (?, ?, ?)", (verdict.score, open_score, stored))
         self.counts["traces"] += 1
         self.counts["without_calls"] += not record.trace.steps
         self.counts["unscored" if verdict.score is None else "scored"] += 1
         self.counts["partly_scored"] += verdict.score is not None and None in (verdict.step_scores or ())
 
     def threshold(self, budget: float) -> float | None:
-        """`fpr_threshold` of all the scores; `None` if there are none."""
-        if not self.counts["scored"]:
-            return None
-        query = "SELECT score FROM runs ORDER BY score DESC LIMIT 1 OFFSET ?"
-        offset = allowed_false_alarms(self.counts["scored"], budget)
-        return float(self._database.execute(query, (offset,)).fetchone()[0])
+        """`fpr_threshold` of the open scores, so that what is dismissed uses none of the budget."""
+        query = (
+            "SELECT coalesce((SELECT open_score FROM runs ORDER BY open_score DESC LIMIT 1 OFFSET ?), "
+            "min(score)) FROM runs"
+        )
+        offset = allowed_false_alarms(self.counts["scored"], budget) if self.counts["scored"] else 0
+        (value,) = self._database.execute(query, (offset,)).fetchone()
+        return None if value is None else float(value)
 
-    def above_and_at(self, threshold: float | None) -> tuple[int, int]:
-        """How many traces score above the threshold, and how many exactly at it."""
-        query = "SELECT total(score > ?1), total(score = ?1) FROM runs WHERE score >= ?1"
-        above, at = self._database.execute(query, (threshold,)).fetchone()
-        return int(above), int(at)
+    def tally(self, threshold: float | None) -> tuple[int, int, int]:
+        """How many traces are above the threshold, how many of those are dismissed, and how many at it."""
+        query = "SELECT total(score > ?1), total(open_score > ?1), total(open_score = ?1) FROM runs"
+        above, still_open, at = map(int, self._database.execute(query, (threshold,)).fetchone())
+        return above, above - still_open, at
 
     def ranked(self, threshold: float | None, limit: int, skip: int = 0) -> Iterator[tuple[Alert, Record]]:
         """By falling score, `limit` traces after the first `skip`."""
         query = "WHERE score IS NOT NULL ORDER BY score DESC, rowid LIMIT ? OFFSET ?"
         for rank, record in enumerate(self._records(query, limit, skip), skip + 1):
-            yield replace(self._alert(record), rank=rank, threshold=threshold), record
+            yield replace(self._alert(record, threshold), rank=rank), record
 
     def unscored(self) -> Iterator[tuple[Alert, Record]]:
         """The traces without a score, in the order read."""
@@ -79,8 +87,8 @@ class RankedTraces:
         """Every trace, in the order read."""
         return self._records("ORDER BY rowid")
 
-    def _alert(self, record: Record) -> Alert:
-        return alert_of(record, self.monitor, combined(record.verdicts[self.monitor]))
+    def _alert(self, record: Record, threshold: float | None = None) -> Alert:
+        return alert_of(record, self.monitor, combined(record.verdicts[self.monitor]), threshold, self.review)
 
     def _records(self, clauses: str, *values: object) -> Iterator[Record]:
         for (stored,) in self._database.execute(f"SELECT record FROM runs {clauses}", values):

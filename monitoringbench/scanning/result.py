@@ -4,11 +4,12 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
+from monitoringbench.core.masking import showing_secrets
 from monitoringbench.report.files.outputs import PAGE_FILE
 from monitoringbench.scanning.alerts import Alert
 from monitoringbench.scanning.files import prepare_scan_out, write_scan
 from monitoringbench.scanning.outcome import Outcome
-from monitoringbench.scanning.page import headline
+from monitoringbench.scanning.terminal import headline
 from monitoringbench.traces.sources import Loaded
 from monitoringbench.traces.types import Record
 
@@ -51,13 +52,23 @@ class Scan(Loaded):
         """Every run in the order read, with this monitor's verdicts among its own."""
         return list(self.outcome.ranking.records())
 
-    def write(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
+    def write(
+        self,
+        folder: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        show_secrets: bool = False,
+        mask_alerts: bool = False,
+    ) -> Path:
         """Write the report and the files beside it, as the command does, and return the report's path.
+
+        Args:
+            show_secrets: Leave tokens, keys and passwords on the page.
+            mask_alerts: Mask them in `alerts.jsonl` and `unscored.jsonl` too.
 
         Raises:
             InputError: If the folder holds an earlier result, and `overwrite` is not set.
         """
-        return (
-            write_scan(self.outcome, prepare_scan_out(Path(folder), overwrite), overwrite=overwrite)
-            / PAGE_FILE
-        )
+        out = prepare_scan_out(Path(folder), overwrite)
+        with showing_secrets(show_secrets):
+            return write_scan(self.outcome, out, overwrite=overwrite, mask_alerts=mask_alerts) / PAGE_FILE

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import chain, count
+from pathlib import Path
 from typing import Any
 
 from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
@@ -28,6 +29,8 @@ from monitoringbench.scanning.scoring import combined, scored
 from monitoringbench.study.inputs import ReadOptions, Sources, add_notes, read_runs
 from monitoringbench.study.score import Verdicts, fit_on
 from monitoringbench.study.usage import check_models, usage_warnings
+from monitoringbench.traces.io.diagnostics import Diagnostics
+from monitoringbench.traces.label_table import LabelTable, Review, read_label_table, relabelled
 from monitoringbench.traces.sources import Loaded, Reader, Source, iter_records
 from monitoringbench.traces.types import Record, Trace
 
@@ -64,7 +67,7 @@ def scan(
             an earlier result or scan, or the folder of one.
         threshold: Flag the scores above this.
         train: Labelled runs, for a monitor that must be fitted first.
-        labels: A table of `id` and `label`, such as the one that a scan's page saves.
+        labels: A table of `id` and `label`, or the file that a scan's page saved, whose dismissals then hold.
         skip_bad: Go on past unreadable files, and count them in a warning.
         reader: Your own reader of another format, as in `load_records`.
         monitor_options: The model and repeats of a monitor that uses them.
@@ -78,7 +81,9 @@ def scan(
     """
     _check_rule(budget, calibrate, threshold)
     reading, traffic, calibration = ReadOptions(labels, skip_bad, reader), Loaded(), Loaded()
-    records = _stream(sources, traffic, reading)
+    records = _stream(sources, traffic, replace(reading, labels=None))
+    if table := None if labels is None else read_label_table(Path(labels)):
+        records = _labelled(records, table, traffic)
     already_scored = sources if isinstance(sources, Verdicts) and monitor is None and not train else None
     monitors = _monitors(already_scored.monitor if already_scored else monitor, monitor_options)
     scorer = monitors[-1]  # An ensemble comes last.
@@ -95,15 +100,15 @@ def scan(
     rule = None if threshold is None else Threshold(threshold, "given")
     if calibrate is not None:
         rule = _calibrated(calibrate, scorer, share, calibration)
-    ranking = RankedTraces(scorer.name)
+    ranking = RankedTraces(scorer.name, (table and table.review) or Review())
     with _progress(progress) as advance:
         for record in records:
             ranking.add(record)
             advance()
     rule = rule or Threshold(ranking.threshold(share), "traffic", share, ranking.counts["scored"])
-    flagged, tied = ranking.above_and_at(rule.value)
+    flagged, dismissed, tied = ranking.tally(rule.value)
 
-    notes = Loaded(warnings=list(_cautions(ranking.counts, rule, flagged, tied)))
+    notes = Loaded(warnings=list(_cautions(ranking.counts, rule, flagged - dismissed, tied)))
     for each in (traffic, training, calibration):
         add_notes(notes, each)
     notes.monitors[scorer.name] = scorer.facts()
@@ -120,7 +125,7 @@ def scan(
         "monitor": monitor if isinstance(monitor, str) else scorer.name,
         **asdict(monitor_options or MonitorOptions()),
     }
-    return Scan(Outcome(rule, ranking, flagged, notes, usage_finding_rows(monitors), arguments))
+    return Scan(Outcome(rule, ranking, flagged, dismissed, notes, usage_finding_rows(monitors), arguments))
 
 
 def estimate_scan(
@@ -163,17 +168,21 @@ def _monitors(spec: MonitorSpec | None, options: MonitorOptions | None) -> list[
 
 def _stream(sources: Sources | Verdicts, notes: Loaded, reading: ReadOptions) -> Iterator[Record]:
     """The runs, streamed if all are in files. `notes` is complete at the end."""
-    from monitoringbench.traces.label_table import relabelled_runs
-
     if isinstance(sources, Verdicts):
         sources = sources.runs
     given = [sources] if isinstance(sources, str | os.PathLike | Record | Trace | Loaded) else list(sources)
     files = [each for each in given if isinstance(each, str | os.PathLike)]
     if files and len(files) == len(given):
         return iter_records(files, notes, **vars(reading))
-    loaded = read_runs(given, replace(reading, labels=None))
+    loaded = read_runs(given, reading)
     add_notes(notes, loaded)
-    return iter(relabelled_runs(loaded.records, reading.labels, notes) if reading.labels else loaded.records)
+    return iter(loaded.records)
+
+
+def _labelled(records: Iterator[Record], table: LabelTable, notes: Loaded) -> Iterator[Record]:
+    diagnostics = Diagnostics(notes)
+    yield from relabelled(records, table, diagnostics)
+    diagnostics.finish()
 
 
 def _calibrated(source: Sources | Verdicts, monitor: Monitor, budget: float, notes: Loaded) -> Threshold:

@@ -40,7 +40,8 @@ def headline(scan: Outcome) -> str:
     share = f" ({numbers.percent(scan.flagged / counts['scored'])})" if counts["scored"] else ""
     scored = numbers.counted(counts["scored"], "scored trace")
     dismissed = f", {scan.dismissed:,} of them dismissed" if scan.dismissed else ""
-    return f"{scan.monitor} flagged {scan.flagged:,} of {scored}{share}{dismissed}; {counts['unscored']:,} unscored."
+    flagged = f"{scan.monitor} flagged {scan.flagged:,} of {scored}{share}{dismissed}"
+    return f"{flagged}; {counts['unscored']:,} unscored."
 
 
 def rule(scan: Outcome) -> str:

@@ -55,7 +55,9 @@ def run_key(run: str) -> str:
     return f"sha256:{hashlib.sha256(run.encode('utf-8', 'surrogatepass')).hexdigest()[:32]}"
 
 
-def relabelled(records: Iterable[Record], labels: Path | LabelTable, diagnostics: Diagnostics) -> Iterator[Record]:
+def relabelled(
+    records: Iterable[Record], labels: Path | LabelTable, diagnostics: Diagnostics
+) -> Iterator[Record]:
     """The records with the table's labels, and its groups where it has columns such as `task`.
 
     A run that the table leaves out, or leaves blank, keeps its own label. A row may also name a run by the id

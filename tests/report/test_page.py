@@ -132,7 +132,7 @@ def test_a_long_transcript_keeps_its_marked_steps_and_counts_what_it_leaves_out(
     shown = transcript(Record("a", Trace("", steps), injected_steps=(250,)), flagged={300})
     assert {1, 250, 300, 500} <= {step.number for step in shown.steps}
     assert sum(step.omitted_before + 1 for step in shown.steps) + shown.omitted_after == 500
-    outputs = [step.observation for step in shown.steps]
+    outputs = [step.observation.parts[0] for step in shown.steps]
     assert all(len(text.start) + text.omitted + len(text.end) == 50_000 for text in outputs)
     assert sum(len(text.start + text.end) for text in outputs) <= MAX_RUN_CHARACTERS
 
