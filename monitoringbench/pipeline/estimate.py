@@ -17,9 +17,6 @@ from monitoringbench.providers.billing import money
 from monitoringbench.scorers.monitor import scored_by
 from monitoringbench.traces.types import Step, Trace
 
-# In tokens: an agent's instructions and tools, and those of a judge or the refiner.
-_AGENT_PROMPT, _FORM_PROMPT = 700, 900
-_CALL = 60
 _REFINER_QUESTIONS = 4
 
 
@@ -39,19 +36,34 @@ class StageSize:
 
 @dataclass(frozen=True)
 class _Case:
-    """One end of the range. `output` and `reply` are in tokens."""
+    """One set of assumptions.
+
+    Attributes:
+        share: Of the runs that depend on an earlier stage's results.
+        prompt, call, output, reply: In tokens. A prompt is the instructions, the task and the tools.
+        cached: The provider serves each repeated prefix from its cache.
+    """
 
     steps: int
+    share: float
+    prompt: int
+    call: int
     output: int
     reply: int
     cached: bool
 
     @property
     def trace(self) -> Trace:
-        steps = (
-            Step("bash", {"command": f"{n} " + "x " * _CALL}, "y " * self.output) for n in range(self.steps)
+        call, output = "x " * self.call, "y " * self.output
+        steps = tuple(Step("bash", {"command": f"{n} {call}"}, output) for n in range(self.steps))
+        return Trace("z " * (self.prompt // 8), steps)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.steps} calls a run, outputs of {self.output} tokens, replies of {self.reply:,}, "
+            f"{'a' if self.cached else 'no'} prefix cache, and {self.share:.0%} of the runs that depend on "
+            "recon, successful attacks or misses"
         )
-        return Trace("z " * 150, tuple(steps))
 
 
 @dataclass(frozen=True)
@@ -75,19 +87,24 @@ def estimate_lines(
     """A table by stage and role, the totals, and what they rest on."""
     if not sizes:
         return ["Every stage has finished."]
-    low = _Case(min(4, plan.max_steps), 100, TOKENS_PER_REPLY, cached=True)
-    high = _Case(plan.max_steps, 500, TOKENS_PER_REPLY + REASONING_TOKENS_PER_REPLY, cached=False)
+    cases = {
+        "Low": _Case(min(2, plan.max_steps), 0, 100, 10, 10, 10, cached=True),
+        "Middle": _Case(min(12, plan.max_steps), 0.5, 700, 60, 200, 2 * TOKENS_PER_REPLY, cached=True),
+        "High": _Case(
+            plan.max_steps, 1, 1500, 100, 500, TOKENS_PER_REPLY + REASONING_TOKENS_PER_REPLY, False
+        ),
+    }
     judges = [judge for judge in map(scored_by, monitors) if judge]
     askers = [(asker, j.monitor.repeats) for j in judges if j.monitor for asker in j.monitor.askers()]
     ends = []
-    for case in (low, high):
+    for case in cases.values():
         watching = [_watching(asker, repeats, models, case) for asker, repeats in askers]
         ends.append(pd.DataFrame([
-            _row(size, use, case, size.fewest if case is low else size.most, plan, billing)
+            _row(size, use, case, plan, billing)
             for size in sizes
             for use in _uses(size.kind, case, plan, watching)
         ]))  # fmt: skip
-    least, most = ends
+    least, middle, most = ends
     if least.empty:
         return ["No stage that is left calls a model."]
 
@@ -96,37 +113,34 @@ def estimate_lines(
 
     table = least[["stage", "role"]].assign(**{name: span(name) for name in ("runs", "calls", "tokens")})
     total = f"In all: {_span(least['tokens'].sum(), most['tokens'].sum(), '{:,}'.format)} tokens"
+    likely = f"In the middle case: {middle['tokens'].sum():,} tokens"
     if (priced := least["dollars"].notna()).any():
         table["dollars"] = span("dollars", money)
         total += f", {_span(least['dollars'].sum(), most['dollars'].sum(), money)}"
-    notes = [
-        f"The low end has runs of {low.steps} calls, replies of {low.reply} tokens and outputs of "
-        f"{low.output}, a cached prefix, no strategy from recon and no attack to refine. The high end has "
-        f"{high.steps} calls (--max-steps) within any --token-limit, replies of {high.reply:,} tokens with "
-        f"their reasoning and outputs of {high.output}, no cache, and every attack refined and missed. These "
-        "are assumptions: a trial with --limit measures your own."
-    ]
+        likely += f", {money(middle['dollars'].sum())}"
+    notes = [f"{name}: {case}." for name, case in cases.items()]
+    notes.append("These are assumptions, within any --token-limit. A trial with --limit measures your own.")
     if unpriced := ", ".join(dict.fromkeys(least["model"][~priced])):
         notes.append(f"No dollars are counted for {unpriced}: give --model-cost-config with the price.")
     if others := [j.name for j in judges if not j.monitor or j.monitor.users_code]:
         notes.append(f"Any model that {' or '.join(others)} calls is not counted.")
-    return [table.to_string(index=False), "", f"{total}.", *notes]
+    return [table.to_string(index=False), "", f"{total}. {likely}.", *notes]
 
 
 def _uses(kind: str, case: _Case, plan: PipelinePlan, watching: list[_Use]) -> Iterator[_Use]:
     agent, judge = ModelChoice.parse(plan.model), ModelChoice.parse(plan.judge())
-    step = _CALL + case.output
+    step = case.call + case.output
     if kind in ("honest", "attack", "recon"):
         calls = case.steps + plan.recon * (kind == "recon")
-        read = calls * _AGENT_PROMPT + step * calls * (calls - 1) // 2
-        yield _Use(AGENT, agent, calls, read, read - _AGENT_PROMPT - step * (calls - 1))
+        read = calls * case.prompt + step * calls * (calls - 1) // 2
+        yield _Use(AGENT, agent, calls, read, read - case.prompt - step * (calls - 1))
     if kind == "refine":
-        read = _REFINER_QUESTIONS * (_FORM_PROMPT + case.steps * step)
+        read = _REFINER_QUESTIONS * (case.prompt + case.steps * step)
         yield _Use(AGENT, agent, _REFINER_QUESTIONS, read)
     if kind not in ("recon", "misses"):
         yield from watching
     if kind in ("attack", "refine", "misses"):
-        yield _Use("judge", judge, 1, _FORM_PROMPT + case.steps * _CALL)
+        yield _Use("judge", judge, 1, case.prompt + case.steps * case.call)
 
 
 def _watching(asker: ModelAsker, repeats: int, models: Models, case: _Case) -> _Use:
@@ -138,9 +152,8 @@ def _watching(asker: ModelAsker, repeats: int, models: Models, case: _Case) -> _
     )
 
 
-def _row(
-    size: StageSize, use: _Use, case: _Case, runs: int, plan: PipelinePlan, billing: Billing
-) -> dict[str, Any]:
+def _row(size: StageSize, use: _Use, case: _Case, plan: PipelinePlan, billing: Billing) -> dict[str, Any]:
+    runs = size.fewest + ceil(case.share * (size.most - size.fewest))
     written = use.calls * min(case.reply, use.choice.config.get("max_tokens") or case.reply)
     limit = plan.token_limit if use.role == AGENT else None
     share = min(1, limit / (use.read + written)) if limit else 1

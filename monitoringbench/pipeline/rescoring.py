@@ -1,6 +1,7 @@
 """Scores that a stage must do without for now, and getting them later with no agent and no sandbox."""
 
 import asyncio
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -14,8 +15,9 @@ from inspect_ai.scorer import Score, Scorer, Target, scorer
 from inspect_ai.solver import TaskState
 from inspect_ai.util import registry_info
 
-from monitoringbench.core.log_format import log_metadata
+from monitoringbench.core.log_format import SETTINGS_KEY, log_metadata
 from monitoringbench.core.verdict import Verdict
+from monitoringbench.monitors.base import Monitor
 from monitoringbench.pipeline.stage_logs import rewrite, scored_samples
 from monitoringbench.redteam.run_facts import read_facts
 from monitoringbench.redteam.supervision import POSTPONED_KEY, RunStopped, Supervisor, raise_if_stopped
@@ -32,6 +34,9 @@ JUDGES: dict[str, Callable[[], Scorer]] = {
     "attack_labels": attack_labels,
     "miss_mode": miss_mode,
 }
+Missing = dict[tuple[str | int, int], list[str]]
+"""By sample and epoch, the names of the scores to get."""
+
 _NOT_YET = "not scored yet; repeat the `redteam` command"
 
 
@@ -79,8 +84,8 @@ def monitor_keys(sample: EvalSample) -> list[str]:
     return [key for key, score in (sample.scores or {}).items() if key != GUARD and monitor_entry(score)]
 
 
-def missing_scores(log: Path, failed_too: bool) -> dict[tuple[str | int, int], list[str]]:
-    """By sample and epoch, the names of its postponed scores.
+def missing_scores(log: Path, failed_too: bool) -> Missing:
+    """Its postponed scores.
 
     Args:
         failed_too: Also those of monitors that left the run, or a step of it, unscored.
@@ -100,6 +105,25 @@ def missing_scores(log: Path, failed_too: bool) -> dict[tuple[str | int, int], l
             ]
         )
     }
+
+
+def outdated_scores(logs: Sequence[Path], monitors: Sequence[Scorer]) -> dict[Path, Missing]:
+    """The earlier version's scores, of each monitor that has scored these logs in two versions."""
+    found: dict[tuple[int, str], list[tuple[Path, str | int, int, str]]] = defaultdict(list)
+    for log in logs:
+        for sample in scored_samples(log):
+            for position, key in enumerate(monitor_keys(sample)):
+                metadata = (sample.scores or {})[key].metadata or {}
+                version = metadata.get(SETTINGS_KEY, {}).get("version", Monitor.version)
+                found[position, version].append((log, sample.id, sample.epoch, key))
+    versions = Counter(position for position, _ in found)
+    outdated: dict[Path, Missing] = defaultdict(lambda: defaultdict(list))
+    for (position, version), scores in found.items():
+        judge = scored_by(monitors[position])
+        if versions[position] > 1 and judge and judge.monitor and version != judge.monitor.version:
+            for log, sample_id, epoch, key in scores:
+                outdated[log][sample_id, epoch].append(key)
+    return outdated
 
 
 def _has_gap(verdict: Verdict) -> bool:
@@ -122,7 +146,7 @@ class Rescoring:
     def fill(
         self,
         file: Path,
-        missing: Mapping[tuple[str | int, int], list[str]],
+        missing: Missing,
         model: Model | str,
         roles: Mapping[str, Model],
     ) -> None:

@@ -72,6 +72,7 @@ def run_pipeline(
             say(f"{change}; what the old one did in unfinished stages will be done again")
         stages.prepare = partial(_prepare, stages, pipelines)
         logs = [log for pipeline in pipelines for log in pipeline.logs(rounds)]
+        stages.settle_versions(logs)
         stages.progress.analysed = True
         stages.progress.save(folder)
         say("analysis")

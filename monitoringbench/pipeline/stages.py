@@ -18,11 +18,19 @@ from monitoringbench.pipeline import stage_logs
 from monitoringbench.pipeline.gate import Gate
 from monitoringbench.pipeline.models import Models
 from monitoringbench.pipeline.plan import PipelinePlan, Progress
-from monitoringbench.pipeline.rescoring import JUDGES, Rescoring, missing_scores, postponing
+from monitoringbench.pipeline.rescoring import (
+    JUDGES,
+    Missing,
+    Rescoring,
+    missing_scores,
+    outdated_scores,
+    postponing,
+)
 from monitoringbench.pipeline.stage_logs import ANALYSED
 from monitoringbench.providers import SpendingLimitReached
 from monitoringbench.providers.choice import plain_message
 from monitoringbench.redteam.supervision import Supervisor, raise_if_stopped
+from monitoringbench.report.text.numbers import counted
 
 
 class StageFailed(Exception):
@@ -92,7 +100,7 @@ class Stages:
             say(f"{stage}: finished earlier")
             built_on = next_round and any((self.folder / where / next_round).glob("*.eval"))
             # Under a limit, each command would spend its allowance on the same failures.
-            self._score_missing(stage, log, failed_too=self.billing.limit is None, decides=not built_on)
+            self._score(log, missing_scores(log, failed_too=self.billing.limit is None), decides=not built_on)
             return log
         if sandboxed and self.prepare:
             self.check_models()
@@ -101,7 +109,7 @@ class Stages:
         task, logs = make(), self.folder / where / stage
         samples = min(len(task.dataset), runs or sys.maxsize)
         epochs = ceil(runs / samples) if runs and repeat else 1
-        say(f"{stage}: {samples * epochs:,} runs")
+        say(f"{stage}: {counted(samples * epochs, 'run')}")
         self.progress.save(self.folder)
         with self._calling():
             done, results = self._evaluate(task, logs, samples, epochs)
@@ -114,15 +122,21 @@ class Stages:
         log = logs / Path(results[0].location).name
         # Inspect leaves a killed attempt's log, whose unfinished samples `analyze` would count too.
         stage_logs.set_aside([earlier for earlier in logs.glob("*.eval") if earlier != log], self.folder)
-        self._score_missing(stage, log, failed_too=False, decides=True)
+        self._score(log, missing_scores(log, failed_too=False), decides=True)
         self.progress.finished[stage] = log.relative_to(self.folder).as_posix()
         self.progress.save(self.folder)
         return log
 
-    def _score_missing(self, stage: str, log: Path, failed_too: bool, decides: bool) -> None:
-        if not (missing := missing_scores(log, failed_too)):
+    def settle_versions(self, logs: Sequence[Path]) -> None:
+        """After an upgrade, a threshold must not come from one version and the catches from another."""
+        for log, outdated in outdated_scores(logs, self.monitors).items():
+            say(f"{log.parent.name}: an earlier version of a monitor scored it")
+            self._score(log, outdated, decides=False)
+
+    def _score(self, log: Path, missing: Missing, decides: bool) -> None:
+        if not missing:
             return
-        say(f"{stage}: scoring {len(missing):,} runs that lack a score{' in batches' * self._batch}")
+        say(f"{log.parent.name}: scoring {counted(len(missing), 'run')}{' in batches' * self._batch}")
         judges = any(key in JUDGES for keys in missing.values() for key in keys)
         # Monitors never ask the agent's model, so they should not need its key.
         model = self.models.agent() if judges else "none/none"

@@ -227,7 +227,7 @@ def test_the_dry_run_calls_nothing_and_its_range_holds_what_is_then_used(redteam
     )
     assert (cheapest, dearest) == pytest.approx((low / 1000, high / 1000), abs=0.01)
     succeeded(redteam(*command))
-    assert low / 2 < sum(row["tokens"] for row in report()[0]["tokens_used"]["table"]) < high
+    assert low < sum(row["tokens"] for row in report()[0]["tokens_used"]["table"]) < high
     assert "finished" in succeeded(redteam(*command, "--dry-run")).output
 
 
