@@ -90,8 +90,9 @@ class Models:
                         with stopping_the_run():
                             await caller.preflight([form_tool(AttackLabels)] if choice in with_tools else [])
             finally:
-                for model in models:
-                    await model.api.aclose()
+                for choice, model in zip(choices, models, strict=True):
+                    if not choice.loads_weights:
+                        await model.api.aclose()
 
         wait_for(check_all())
 

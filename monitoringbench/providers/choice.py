@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from inspect_ai.model import Model
 
 _SCRIPTED_PROVIDERS = ("scripted", "mockllm")
+_LOADING_PROVIDERS = ("hf", "vllm", "sglang", "transformer_lens", "nnterp")
 
 # Settings and arguments that say how to reach a model, and not what it answers.
 _TRANSPORT = re.compile(r"connections|retries|timeout|batch|^cache|_cache$|api_key|_token$|base_url|headers")
@@ -89,10 +90,15 @@ class ModelChoice:
         return _without_own_retries(model)
 
     def open_anew(self) -> "Model":
-        """A named model with its own client, and only the user's settings."""
+        """A named model with only the user's settings, and its own client unless it `loads_weights`."""
         from inspect_ai.model import GenerateConfig
 
-        return _without_own_retries(self._made(config=GenerateConfig(**self.config)))
+        return _without_own_retries(self._made(self.loads_weights, config=GenerateConfig(**self.config)))
+
+    @property
+    def loads_weights(self) -> bool:
+        """Whether opening it may fill this machine's memory, so that it must be opened only once."""
+        return provider_of(self.model) in _LOADING_PROVIDERS
 
     @property
     def is_role(self) -> bool:
@@ -131,12 +137,12 @@ class ModelChoice:
             opened[key] = self._made()
         return opened[key]
 
-    def _made(self, **more: Any) -> "Model":
+    def _made(self, memoize: bool = False, **more: Any) -> "Model":
         from inspect_ai.model import get_model
 
         _load_env_file()
         try:
-            return get_model(self.model, memoize=False, **more, **self.model_args)
+            return get_model(self.model, memoize=memoize, **more, **self.model_args)
         except Exception as error:
             raise ProviderError(f"cannot use the model {self.model}: {plain_message(error)}") from error
 
