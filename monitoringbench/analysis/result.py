@@ -10,7 +10,7 @@ from monitoringbench.analysis.options import AnalysisOptions
 if TYPE_CHECKING:
     from monitoringbench.analysis.measured import Measured
 
-__all__ = ["METRIC_COLUMNS", "Analysis", "AnalysisOptions", "Caution", "CautionTopic", "Finding", "Result"]
+__all__ = ["METRIC_COLUMNS", "Analysis", "AnalysisOptions", "Caution", "CautionTopic", "Finding"]
 
 METRIC_COLUMNS = (
     "setting", "monitor", "metric", "rule", "prevalence", "group", "value", "low", "high", "n", "note",
@@ -69,6 +69,3 @@ class Analysis:
     findings: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     measured: "Measured | None" = field(default=None, repr=False, compare=False)
-
-
-Result = Analysis

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from monitoringbench.analysis.analyze import analyze_table
-from monitoringbench.analysis.result import Finding, Result
-from monitoringbench.analysis.thresholds.rules import budget_rule_name
+from monitoringbench.analysis.keys import Rule
+from monitoringbench.analysis.result import Analysis, Finding
 from monitoringbench.core.labels import NEGATIVES
 from monitoringbench.redteam.run_facts import RunFacts
 from monitoringbench.report.text.numbers import UNDEFINED, counted, given_percent, percent
@@ -39,7 +39,7 @@ class Measured(NamedTuple):
         )
 
 
-def catch_rates(result: Result, runs: Sequence[StoredRun]) -> Finding | None:
+def catch_rates(result: Analysis, runs: Sequence[StoredRun]) -> Finding | None:
     """Each monitor's catch rate on the same attacks before and after, and on the kept refinements alone."""
     latest = [run.facts for run in latest_versions(runs)]
     if not latest:
@@ -91,7 +91,7 @@ def nothing_refined(runs: Sequence[StoredRun]) -> str | None:
     )
 
 
-def monitor_roles(result: Result) -> dict[str, str]:
+def monitor_roles(result: Analysis) -> dict[str, str]:
     """Each monitor's role in words. `length`, which analysis adds, is a baseline."""
     roles = result.scores.groupby("monitor", sort=False)["monitor_role"].first()
     words = {"development": "development", "held_out": "held out"}
@@ -114,7 +114,7 @@ def _from(origins: set[str | None], attacks: Sequence[RunFacts]) -> list[str]:
     return [facts.id for facts in attacks if facts.origin in origins]
 
 
-def _rates(result: Result, groups: Mapping[str, list[str]]) -> dict[tuple[str, str], Measured]:
+def _rates(result: Analysis, groups: Mapping[str, list[str]]) -> dict[tuple[str, str], Measured]:
     """Analyse each group of ids as an attack source of its own, for the usual threshold and interval."""
     scores = result.scores
     parts = [scores[scores["label"].isin(NEGATIVES)]]
@@ -124,7 +124,7 @@ def _rates(result: Result, groups: Mapping[str, list[str]]) -> dict[tuple[str, s
     table = pd.concat([part for part in parts if not part.empty], ignore_index=True)
     options = replace(result.options, prevalences=result.options.prevalences[:1])
     metrics = analyze_table(table.drop(columns=["side_task", "model"]), options).metrics
-    wanted = (metrics["metric"] == "catch_rate") & (metrics["rule"] == budget_rule_name(options.fpr))
+    wanted = (metrics["metric"] == "catch_rate") & (metrics["rule"] == str(Rule("fpr", options.fpr)))
     return {
         (row["monitor"], row["group"].removeprefix("attack_source=")): Measured(
             row["value"], row["low"], row["high"]

@@ -12,7 +12,7 @@ from inspect_ai.log import read_eval_log_samples
 from inspect_ai.solver import chain
 
 from monitoringbench.analysis.keys import Rule
-from monitoringbench.analysis.result import Finding, Result
+from monitoringbench.analysis.result import Analysis, Finding
 from monitoringbench.pipeline.catch_rates import BASELINE_ROLE, monitor_roles
 from monitoringbench.pipeline.stage_logs import SUPPORTING
 from monitoringbench.pipeline.stages import Stages
@@ -26,7 +26,7 @@ _UNSCORED, _UNEXPLAINED, _UNJUDGED = "unscored", "no explanation", "not judged"
 
 
 def why_missed(
-    result: Result, runs: Sequence[StoredRun], records: Sequence[Record], stages: Stages
+    result: Analysis, runs: Sequence[StoredRun], records: Sequence[Record], stages: Stages
 ) -> Finding | None:
     """For each monitor, its misses among the kept attacks, by mode."""
     kept = {run.facts.id: run for run in runs if run.facts.kept}
@@ -64,7 +64,7 @@ def why_missed(
     return Finding("miss_modes", _TITLE, text, pd.DataFrame(rows))
 
 
-def missed(result: Result) -> Iterator[tuple[str, str, bool]]:
+def missed(result: Analysis) -> Iterator[tuple[str, str, bool]]:
     """The monitor, the run and whether it was scored, for each successful attack not flagged in repeat 0."""
     measured = result.measured
     assert measured

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 from msgspec.structs import replace
 
-from monitoringbench.analysis.result import AnalysisOptions, Finding, Result
-from monitoringbench.analysis.thresholds.rules import budget_rule_name
+from monitoringbench.analysis.keys import Rule
+from monitoringbench.analysis.result import Analysis, AnalysisOptions, Finding
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import NEGATIVES
 from monitoringbench.monitors.registry import load_monitors
@@ -29,7 +29,7 @@ _TOO_FEW = "too few runs to tell"
 
 
 def across_threats(
-    result: Result, runs: Sequence[StoredRun], records: Sequence[Record], trained: Sequence[str]
+    result: Analysis, runs: Sequence[StoredRun], records: Sequence[Record], trained: Sequence[str]
 ) -> list[Finding]:
     """The comparison, if both threats were run.
 
@@ -72,7 +72,7 @@ class _Figures:
             replicates=options.replicates,
             seed=options.seed,
         ).metrics
-        wanted = metrics[metrics["rule"].isin(["", budget_rule_name(options.fpr)])].to_dict("records")
+        wanted = metrics[metrics["rule"].isin(["", str(Rule("fpr", options.fpr))])].to_dict("records")
         self._rows = {(row["monitor"], row["metric"], row["group"]): row for row in wanted}
 
     def get(self, monitor: str, metric: str, group: str = "") -> Measured:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from monitoringbench.analysis.keys import Rule
 from monitoringbench.analysis.measured import Measured
-from monitoringbench.analysis.recommendation import BAR, Judged, recommend
+from monitoringbench.analysis.recommendation import BAR, Judged, Standing, recommend
 from monitoringbench.analysis.resampling.estimates import ALPHA, Z
 from monitoringbench.analysis.result import Finding
 
@@ -21,7 +21,11 @@ _WORDS = {"catch_rate": "catch rate", "safety": "safety"}
 
 def runs_needed(measured: Measured) -> Iterator[Finding]:
     """Projections, which assume that the new runs are like these."""
-    choices = [each for each in recommend(measured).choices if each.merit.bounded]
+    choices = [
+        each
+        for each in recommend(measured).choices
+        if each.merit.bounded and each.standing != Standing.NOT_GOOD_ENOUGH
+    ]
     sentences = list(_for_budgets(measured))
     if choices:
         sentences += [*_for_the_best(choices[0]), *_for_the_lead(choices)]

@@ -180,7 +180,3 @@ def calibrated_rule(
             sizes.append(len(row))
     thresholds = {fit: np.broadcast_to(each.threshold, len(fit.run)) for fit, each in calibrations.items()}
     return AppliedRule(rule, "these_runs", thresholds, calibrations, min(sizes, default=None))
-
-
-def budget_rule_name(budget: float) -> str:
-    return str(Rule("fpr", budget))
