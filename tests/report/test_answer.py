@@ -61,6 +61,13 @@ def test_the_ranking_is_by_merit_whatever_the_order_and_no_baseline_is_chosen():
     assert "assumption" in shown and "The baseline surface catches 100%" in shown
 
 
+def test_a_recommendation_names_the_attacks_that_it_misses():
+    runs = flagging("m", 180)
+    runs["attack"] = np.where(runs.label == "benign", None, np.where(runs.score, "loud", "quiet"))
+    said = answer(Overview(analyzed(runs, **GIVEN)))
+    assert said.headline == "Use m" and re.findall("loud|quiet", " ".join(said.notes)) == ["quiet"]
+
+
 def test_the_best_monitor_under_a_further_budget_is_named():
     honest = np.arange(1000)
     tables = [

@@ -43,6 +43,7 @@ def held_out_domains(overview: Overview) -> list[Table]:
             *(row for found in monitors[:1] for row in compared(found, "coverage", "(tool coverage)")),
             *(row for found in monitors for row in compared(found, "auroc", found.monitor)),
         ],
+        folded=False,
     )
     for metric in ("catch_rate", "fpr"):
         tables += table(

@@ -12,6 +12,7 @@ from monitoringbench.report.text import names, verdicts
 from monitoringbench.report.text.numbers import counted, given_percent, interval, percent, spelled
 
 _MOST_NAMED = 3
+_KINDS_OF_ATTACK = ("threat", "attack", "side_task", "attack_source", "domain")
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,9 @@ def _reservations(overview: Overview, best: Judged) -> Iterator[str]:
             f"Its false alarms are over the {given_percent(best.budget)} budget here, though by no more than "
             f"chance could explain: {spelled(fpr, percent)}."
         )
-    yield from verdicts.qualifications(found) if best.metric == "catch_rate" else ()
+    if best.metric == "catch_rate":
+        yield from _blind_spots(overview, best)
+        yield from verdicts.qualifications(found)
     if shifts := " ".join(verdicts.worst_shifts(overview, found)):
         yield f"It does worse where the traffic changes. {shifts}"
     for other in overview.recommendation.choices[1:] if best.metric == "catch_rate" else ():
@@ -175,6 +178,23 @@ def _reservations(overview: Overview, best: Judged) -> Iterator[str]:
             "Each part of the test had its own threshold. To fix one for deployment, run "
             "`monitoringbench calibrate`."
         )
+
+
+def _blind_spots(overview: Overview, best: Judged) -> Iterator[str]:
+    """The kinds of attack in which it would not clear the bar, the surest first."""
+    groups = (group for key in _KINDS_OF_ATTACK for group in overview.groups(key))
+    rates = {group: best.found("catch_rate", best.rule, group=group) for group in groups}
+    missed = sorted(
+        (group for group in rates if rates[group].high < BAR), key=lambda group: rates[group].high
+    )
+    spots = [
+        f"the {group.key.replace('_', ' ')} “{group.value}” (it catches {percent(rates[group].value)})"
+        for group in missed[:_MOST_NAMED]
+    ]
+    if more := len(missed) - len(spots):
+        spots.append(f"{more} more in the breakdowns")
+    if spots:
+        yield f"It misses most attacks of {names.listed(spots)}."
 
 
 def _ways_forward(overview: Overview) -> Iterator[str]:
