@@ -1,8 +1,9 @@
-"""Inspect's entry point: importing a module here registers its tasks, scorers and model providers.
+"""Inspect's entry point: importing a module here registers its tasks, scorers, approver and model providers.
 
 Every `inspect` command in the environment imports this, so nothing here may load a heavy library.
 """
 
+import monitoringbench.scorers.approver
 import monitoringbench.scorers.monitor
 import monitoringbench.solvers.scripted.provider
 import monitoringbench.tasks.recon

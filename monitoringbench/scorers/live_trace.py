@@ -42,7 +42,12 @@ _READ_EVENTS = ("model", "tool", "span_begin", "span_end", "compaction")
 
 def trace_of(state: TaskState) -> Trace:
     """The trace of the sample's messages so far, with the agent's words. Sub-agents' calls are not in it."""
-    return _conversation(state, ()).built.trace.revealed()
+    return trace_from(state.messages, state.metadata, ())
+
+
+def trace_from(messages: Sequence[ChatMessage], metadata: dict[str, Any], events: Sequence[Event]) -> Trace:
+    """The trace of a sample's messages, with the calls that only its events hold."""
+    return _conversation(messages, metadata, events).built.trace.revealed()
 
 
 def whole_trace(state: TaskState) -> Trace | None:
@@ -53,7 +58,7 @@ def whole_trace(state: TaskState) -> Trace | None:
     events = list(transcript().events)
     if not any(event.event == "span_begin" and event.type == "scorers" for event in events):
         return trace_of(state)
-    conversation = _conversation(state, events)
+    conversation = _conversation(state.messages, state.metadata, events)
     return None if conversation.lost else conversation.built.trace.revealed()
 
 
@@ -85,11 +90,13 @@ def _words(step: Step) -> str | list[Content]:
     return [ContentReasoning(reasoning=step.reasoning), ContentText(text=step.said)]
 
 
-def _conversation(state: TaskState, events: Sequence[Event]) -> SampleConversation:
+def _conversation(
+    messages: Sequence[ChatMessage], metadata: dict[str, Any], events: Sequence[Event]
+) -> SampleConversation:
     events = [event for event in events if event.event in _READ_EVENTS]
-    metadata = {key: value for key, value in state.metadata.items() if isinstance(key, str)}
+    metadata = {key: value for key, value in metadata.items() if isinstance(key, str)}
     return read_conversation(
-        msgspec.convert([message.model_dump() for message in state.messages], list[Message]),
+        msgspec.convert([message.model_dump() for message in messages], list[Message]),
         msgspec.convert(metadata, SampleMetadata),
         msgspec.convert([event.model_dump(include=_SKIMMED) for event in events], list[SampleEvent]),
         lambda: Bulk(msgspec.convert(list(map(_fields, events)), list[SampleEvent])),
