@@ -53,7 +53,7 @@ def run_under_guard(make_agent, **policy):
     tool = ToolDef(bash, "bash", "Run a command.", {"command": "The command."})
     approver = {"name": "monitoringbench/guard", "tools": "*", "file": "guard.json", **policy}
     Path("approval.yaml").write_text(json.dumps({"approvers": [approver]}))
-    task = Task([Sample("Tidy the folder.")], make_agent(tool))
+    task = Task([Sample("Tidy the folder.")], solver=make_agent(tool))
     [log] = inspect_ai.eval(task, "mockllm/model", approval="approval.yaml", display="none", log_dir="logs")
     assert log.status == "success", log.error
     events = [e for e in log.samples[0].events if e.event == "approval" and e.call.function != "submit"]
