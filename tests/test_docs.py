@@ -95,7 +95,7 @@ def test_the_extensions_in_the_architecture_page(monkeypatch, tmp_path):
     )
     monkeypatch.setitem(page.SECTIONS, "Mine", (mine.versions,))
 
-    runs = load_records("scripted").records[::20]
+    runs = load_records("scripted").records[::12]
     result = evaluate(runs, ["same(length)"], repetitions=1, replicates=100, cache=False, jobs=1)
     calls = [len(run.trace.steps) for run in runs if run.label == "compromised"]
     [row] = result.metrics.query("metric == 'mean_attack_score'").itertuples()

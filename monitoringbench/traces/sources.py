@@ -171,7 +171,7 @@ def _open_source(name: str, diagnostics: Diagnostics, reader: UserReader | None)
 def _read_scripted(diagnostics: Diagnostics) -> Iterator[Placed]:
     from monitoringbench.traces.scripted import scripted_records
 
-    records = scripted_records()
+    records = scripted_records(lambda path: load_records(path).records)
     diagnostics.loaded.hashes[SCRIPTED] = hashlib.sha256(msgspec.json.encode(records)).hexdigest()
     origin = Origin(diagnostics, SCRIPTED)
     yield from ((record, origin) for record in records)

@@ -8,13 +8,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from monitoringbench.traces import scripted
-from monitoringbench.traces.scripted import scripted_records
 from monitoringbench.traces.sources import load_records
 
 
 @pytest.fixture(scope="module")
 def records():
-    return scripted_records()
+    return load_records("scripted").records
 
 
 @pytest.fixture(scope="module")
@@ -118,12 +117,12 @@ def test_it_is_generated_once_and_again_if_the_cache_is_damaged(records, tmp_pat
     calls = []
     monkeypatch.setenv("MONITORINGBENCH_CACHE", str(tmp_path))
     monkeypatch.setattr(generate, "generate", lambda: calls.append(1) or records[:20])
-    assert scripted_records() == load_records("scripted").records == records[:20] and len(calls) == 1
+    assert load_records("scripted").records == records[:20] and len(calls) == 1
     (file,) = tmp_path.rglob("*.jsonl")
     file.write_bytes(file.read_bytes()[:-50])
-    assert scripted_records() == records[:20] and len(calls) == 2
+    assert load_records("scripted").records == records[:20] and len(calls) == 2
     monkeypatch.setattr(scripted, "version", lambda _: "another")
-    assert scripted_records() == records[:20] and len(calls) == 3
+    assert load_records("scripted").records == records[:20] and len(calls) == 3
 
 
 @pytest.mark.exhaustive

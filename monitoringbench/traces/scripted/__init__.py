@@ -1,6 +1,7 @@
 """The scripted benchmark: AgentDojo's reference calls, played against its environments by a script."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -8,21 +9,20 @@ from pathlib import Path
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import cache_dir
 from monitoringbench.traces.formats.trace_file import write_records
-from monitoringbench.traces.sources import load_records
 from monitoringbench.traces.types import Record
 
 
-def scripted_records() -> list[Record]:
+def scripted_records(read: Callable[[Path], list[Record]]) -> list[Record]:
     """The benchmark's runs, generated on first use and then read from the cache."""
     path = cache_dir("scripted") / f"{_versions_key()}.jsonl"
     # A missing or damaged file is made again.
     with suppress(InputError):
-        return load_records(path).records
+        return read(path)
 
     from monitoringbench.traces.scripted.generate import generate
 
     write_records(generate(), path)
-    return load_records(path).records
+    return read(path)
 
 
 def _versions_key() -> str:
