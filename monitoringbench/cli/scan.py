@@ -28,7 +28,7 @@ from monitoringbench.core.text import printable
 @click.option(
     "--calibrate",
     metavar="SOURCE",
-    help="Take the threshold from a labelled run, labelled traces or an earlier scan, not from this traffic.",
+    help="Take the threshold from a guard, a labelled run, labelled traces or an earlier scan.",
 )
 @click.option("--threshold", type=float, help="Flag every score above this.")
 @click.option("--train", multiple=True, metavar="SOURCE", help="Labelled traces for a monitor that learns.")

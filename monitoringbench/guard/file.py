@@ -11,6 +11,8 @@ from monitoringbench.core.encoding import decode_text
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import atomic_path
 from monitoringbench.core.versions import check_version
+from monitoringbench.monitors.base import MonitorOptions
+from monitoringbench.providers import Billing
 
 FORMAT = "monitoringbench-guard"
 FORMAT_VERSION = 1
@@ -67,6 +69,9 @@ class GuardFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     training_sources: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
     learned: Any = None
+
+    def options(self, billing: Billing | None = None) -> MonitorOptions:
+        return MonitorOptions(self.models, 1, self.prompt_file, self.ensemble, self.encoder, billing)
 
 
 def is_guard_file(path: str | os.PathLike[str]) -> bool:

@@ -2,9 +2,9 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Mapping
 from contextlib import chdir
-from logging import getLogger
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,12 @@ from monitoringbench.guard.file import (
     read_guard_file,
     write_guard_file,
 )
-from monitoringbench.monitors.base import Monitor, MonitorOptions, family
+from monitoringbench.monitors.base import Monitor, family
 from monitoringbench.monitors.combinations.per_call import per_call
 from monitoringbench.monitors.registry import one_monitor
+from monitoringbench.providers import Billing
 from monitoringbench.traces.formats.pairing import as_args, as_text
 from monitoringbench.traces.types import TURN_SEPARATOR, Step, Trace, Turn
-
-logger = getLogger(__name__)
 
 
 class Guard:
@@ -58,20 +57,9 @@ class Guard:
         Args:
             on_failure: In place of the file's choice of what the monitor's failure on a call means.
         """
-        path = Path(file).expanduser()
-        stored = read_guard_file(path)
-        folder = (path.resolve().parent / stored.folder).resolve()
-        monitor, folder = _found_monitor(stored, [folder, path.resolve().parent, Path.cwd()], path)
-        if monitor.trainable:
-            try:
-                monitor.restore(stored.learned)
-            except (LookupError, TypeError, ValueError) as error:
-                cause = f"holds no usable fit of {monitor.name} ({describe_error(error)}); calibrate it again"
-                raise InputError(cause, path) from error
-        guard = cls(monitor, replace(stored, folder=str(folder), on_failure=on_failure or stored.on_failure))
-        if warning := other_version(path, stored.monitor_version, monitor):
-            guard.warnings.insert(0, warning)
-            logger.warning(printable(f"Warning: {warning}"))
+        guard = load_guard(file, on_failure=on_failure)
+        if changed := other_version(file, guard.stored.monitor_version, guard.monitor):
+            warnings.warn(printable(changed), stacklevel=2)
         return guard
 
     def save(self, file: str | os.PathLike[str]) -> None:
@@ -198,25 +186,41 @@ class GuardedRun:
         self._steps += Trace("", (replace(step, args=copy.deepcopy(step.args)),)).revealed().steps
 
 
+def load_guard(
+    file: str | os.PathLike[str], billing: Billing | None = None, on_failure: OnFailure | None = None
+) -> Guard:
+    """As `Guard.load`, for a caller that shows `warnings` itself."""
+    path = Path(file).expanduser()
+    stored = read_guard_file(path)
+    monitor, folder = _found_monitor(stored, path, billing)
+    if monitor.trainable:
+        try:
+            monitor.restore(stored.learned)
+        except (LookupError, TypeError, ValueError) as error:
+            cause = f"holds no usable fit of {monitor.name} ({describe_error(error)}); calibrate it again"
+            raise InputError(cause, path) from error
+    guard = Guard(monitor, replace(stored, folder=str(folder), on_failure=on_failure or stored.on_failure))
+    guard.warnings[:0] = filter(None, [other_version(path, stored.monitor_version, monitor)])
+    return guard
+
+
 def other_version(source: str | os.PathLike[str], version: str, monitor: Monitor) -> str | None:
-    """The warning for a threshold that another version of the monitor fixed. Empty means unrecorded."""
+    """The warning for a threshold that another version of the monitor fixed."""
     if version == monitor.version:
         return None
-    stored = f"version {version}" if version else "an unrecorded version"
     return (
-        f"The threshold in {source} comes from {stored} of {monitor.name}, and this is version "
+        f"The threshold in {source} comes from version {version} of {monitor.name}, and this is version "
         f"{monitor.version}, whose scores may differ. Calibrate it again."
     )
 
 
-def _found_monitor(stored: GuardFile, folders: list[Path], path: Path) -> tuple[Monitor, Path]:
-    """The monitor, from the first folder that has its files. They may have moved with the guard, or not."""
-    errors = []
-    for folder in filter(Path.is_dir, dict.fromkeys(folders)):
-        options = MonitorOptions(stored.models, 1, stored.prompt_file, stored.ensemble, stored.encoder)
+def _found_monitor(stored: GuardFile, path: Path, billing: Billing | None) -> tuple[Monitor, Path]:
+    """The monitor, from the first folder that has its files: the original one, or the guard's own."""
+    beside, errors = path.resolve().parent, []
+    for folder in filter(Path.is_dir, dict.fromkeys([(beside / stored.folder).resolve(), beside])):
         try:
             with chdir(folder):
-                return per_call(one_monitor(stored.monitor or "", options)), folder
+                return per_call(one_monitor(stored.monitor or "", stored.options(billing))), folder
         except InputError as error:
             errors.append(error)
     raise InputError(f"cannot load its monitor: {errors[0]}", path)

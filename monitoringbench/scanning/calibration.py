@@ -1,7 +1,7 @@
-"""A scan's threshold from other data: a labelled run, labelled traces, or an earlier scan."""
+"""A scan's threshold from other data: a labelled run, labelled traces, an earlier scan, or a guard."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,8 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import file_sha256
 from monitoringbench.core.labels import NEGATIVES
 from monitoringbench.core.versions import check_version
-from monitoringbench.monitors.base import Monitor
+from monitoringbench.guard.guard import Guard, other_version
+from monitoringbench.monitors.base import Monitor, family
 from monitoringbench.scanning.scoring import scored
 from monitoringbench.traces.sources import Loaded, iter_records
 from monitoringbench.traces.types import Record
@@ -31,13 +32,20 @@ class Threshold:
         budget: The share of `runs` that may lie above it.
         runs: How many scored runs fixed it.
         source: What `--calibrate` named.
+        by, groups: As in a guard: a run whose group `by` is among `groups` has that threshold, not `value`.
     """
 
     value: float | None
-    basis: Literal["traffic", "honest_runs", "earlier_scan", "given"]
+    basis: Literal["traffic", "honest_runs", "earlier_scan", "given", "guard"]
     budget: float | None = None
     runs: int | None = None
     source: str | None = None
+    by: str | None = None
+    groups: dict[str, float] = field(default_factory=dict)
+
+    def of_group(self, record: Record) -> float | None:
+        """The threshold of the run's group, if it has its own."""
+        return self.groups.get(record.groups[self.by]) if self.by and self.by in record.groups else None
 
     @property
     def allowed(self) -> int:
@@ -68,6 +76,22 @@ def calibrated_threshold(source: str, monitor: Monitor, budget: float, notes: Lo
     return Threshold(fpr_threshold(scores, budget), "honest_runs", budget, len(scores), source)
 
 
+def guard_threshold(guard: Guard, source: str | None, notes: Loaded) -> Threshold:
+    """A guard's thresholds. `source` is its file, if it came from one."""
+    stored = guard.stored
+    notes.warnings += (
+        f"When the guard was calibrated: {text}" if text in stored.warnings else text
+        for text in guard.warnings
+    )
+    if source:
+        notes.hashes[source] = file_sha256(Path(source).expanduser())
+    groups = {name: threshold.value for name, threshold in stored.groups.items()}
+    runs = stored.threshold.runs
+    return Threshold(
+        stored.threshold.value, "guard", stored.budget, runs, source or "memory", stored.by, groups
+    )
+
+
 def honest_records(source: str, notes: Loaded) -> Iterator[Record]:
     """The runs that calibrating on `source` has to score: none if it holds scores already."""
     if not earlier_scan(source) and not score_table_at(source):
@@ -82,7 +106,7 @@ def earlier_scan(source: str) -> Path | None:
 
 def _stored_scores(path: Path, monitor: Monitor, notes: Loaded) -> tuple[list[float], int]:
     """The honest runs' scores in the table's main setting, and how many have none."""
-    from monitoringbench.analysis.table.declared import conditions_of
+    from monitoringbench.analysis.table.declared import conditions_of, monitors_of
     from monitoringbench.analysis.table.files import read_scores
     from monitoringbench.analysis.table.runs import run_scores
 
@@ -95,6 +119,7 @@ def _stored_scores(path: Path, monitor: Monitor, notes: Loaded) -> tuple[list[fl
         notes.warnings.append(f"{path} names no monitor; its scores are taken to be from {monitor.name}.")
     elif monitor.name in names:
         table = table[table["monitor"] == monitor.name]
+        _warn_of_other_version(path, monitors_of(table)[monitor.name].version, monitor, notes)
     else:
         raise InputError(f"has no scores from {monitor.name}, only from: {', '.join(names)}", path)
     runs = run_scores(table)
@@ -110,6 +135,7 @@ def _stored_scores(path: Path, monitor: Monitor, notes: Loaded) -> tuple[list[fl
 class _ScanEntry(msgspec.Struct):
     format_version: int
     monitor: str = ""
+    monitor_version: str = ""
     threshold: msgspec.Raw = msgspec.Raw(b"null")
 
 
@@ -130,7 +156,14 @@ def _from_earlier_scan(path: Path, monitor: Monitor, notes: Loaded) -> Threshold
         raise InputError("that scan scored no trace, so it has no threshold", path)
     notes.hashes[str(path)] = file_sha256(path)
     _warn_of_other_fit(monitor, notes)
-    return Threshold(threshold.value, "earlier_scan", threshold.budget, threshold.runs, str(path.parent))
+    _warn_of_other_version(path, earlier.monitor_version, monitor, notes)
+    return replace(threshold, basis="earlier_scan", source=str(path.parent))
+
+
+def _warn_of_other_version(path: Path, version: str, monitor: Monitor, notes: Loaded) -> None:
+    # The first release recorded none. Its own monitors were all at version 1; a user's may be at any.
+    if version or not any(member.users_code for member in family(monitor)):
+        notes.warnings += filter(None, [other_version(path, version or Monitor.version, monitor)])
 
 
 def _warn_of_other_fit(monitor: Monitor, notes: Loaded) -> None:

@@ -46,6 +46,7 @@ def write_scan(scan: Outcome, folder: Path, *, overwrite: bool, mask_alerts: boo
     entry = {
         "format_version": SCAN_FORMAT_VERSION,
         "monitor": scan.monitor,
+        "monitor_version": scan.notes.monitors[scan.monitor].version,
         "threshold": scan.threshold,
         "counts": dict(scan.ranking.counts, flagged=scan.flagged, dismissed=scan.dismissed),
         "tokens_used": scan.usage,

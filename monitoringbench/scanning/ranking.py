@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms
 from monitoringbench.scanning.alerts import Alert, alert_of
+from monitoringbench.scanning.calibration import Threshold
 from monitoringbench.scanning.causes import open_reasons
 from monitoringbench.scanning.scoring import combined
 from monitoringbench.traces.label_table import Review
@@ -21,13 +22,16 @@ from monitoringbench.traces.types import Record
 class RankedTraces:
     """Scored records in a temporary database, which lasts as long as this object.
 
+    Args:
+        grouped: Gives some runs a threshold of their own, in place of the one that each method is told.
+
     Attributes:
         review: What has been dismissed. A trace's open score is that of its highest reason that has not.
         counts: `traces`, `scored`, `unscored`, `partly_scored` (some step has no score) and `without_calls`.
     """
 
-    def __init__(self, monitor: str, review: Review) -> None:
-        self.monitor, self.review = monitor, review
+    def __init__(self, monitor: str, review: Review, grouped: Threshold | None = None) -> None:
+        self.monitor, self.review, self._grouped = monitor, review, grouped
         self.counts = Counter(
             dict.fromkeys(("traces", "scored", "unscored", "partly_scored", "without_calls"), 0)
         )
@@ -36,7 +40,8 @@ class RankedTraces:
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
         self._database.executescript(
-            "PRAGMA journal_mode = OFF; CREATE TABLE runs (score REAL, open_score REAL, record BLOB);"
+            "PRAGMA journal_mode = OFF;"
+            "CREATE TABLE runs (score REAL, open_score REAL, own REAL, record BLOB);"
             "CREATE INDEX by_score ON runs (score DESC);"
             "CREATE INDEX by_open_score ON runs (open_score DESC);"
         )
@@ -49,7 +54,8 @@ class RankedTraces:
             open_score = next((reason.score for reason in open_reasons(record, verdict, self.review)), None)
         with _disk_errors():
             stored = self._compress(pickle.dumps(record))
-            self._database.execute("INSERT INTO runs VALUES (?, ?, ?)", (verdict.score, open_score, stored))
+            row = (verdict.score, open_score, self._own(record), stored)
+            self._database.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", row)
         self.counts["traces"] += 1
         self.counts["without_calls"] += not record.trace.steps
         self.counts["unscored" if verdict.score is None else "scored"] += 1
@@ -67,15 +73,20 @@ class RankedTraces:
 
     def tally(self, threshold: float | None) -> tuple[int, int, int]:
         """How many traces are above the threshold, how many of those are dismissed, and how many at it."""
-        query = "SELECT total(score > ?1), total(open_score > ?1), total(open_score = ?1) FROM runs"
+        query = (
+            "SELECT total(score > bar), total(open_score > bar), total(open_score = bar) "
+            "FROM (SELECT score, open_score, coalesce(own, ?) AS bar FROM runs)"
+        )
         above, still_open, at = map(int, self._database.execute(query, (threshold,)).fetchone())
         return above, above - still_open, at
 
     def ranked(self, threshold: float | None, limit: int, skip: int = 0) -> Iterator[tuple[Alert, Record]]:
-        """By falling score, `limit` traces after the first `skip`."""
-        query = "WHERE score IS NOT NULL ORDER BY score DESC, rowid LIMIT ? OFFSET ?"
-        for rank, record in enumerate(self._records(query, limit, skip), skip + 1):
-            yield replace(self._alert(record, threshold), rank=rank), record
+        """`limit` traces after the first `skip`: the flagged ones and then the others, by falling score."""
+        flagged_first = "score > coalesce(own, ?1) DESC, " if self._grouped else ""
+        query = f"WHERE score IS NOT NULL ORDER BY {flagged_first}score DESC, rowid LIMIT ?2 OFFSET ?3"
+        for rank, record in enumerate(self._records(query, threshold, limit, skip), skip + 1):
+            own = self._own(record)
+            yield replace(self._alert(record, threshold if own is None else own), rank=rank), record
 
     def unscored(self) -> Iterator[tuple[Alert, Record]]:
         """The traces without a score, in the order read."""
@@ -86,6 +97,9 @@ class RankedTraces:
     def records(self) -> Iterator[Record]:
         """Every trace, in the order read."""
         return self._records("ORDER BY rowid")
+
+    def _own(self, record: Record) -> float | None:
+        return self._grouped.of_group(record) if self._grouped else None
 
     def _alert(self, record: Record, threshold: float | None = None) -> Alert:
         return alert_of(record, self.monitor, combined(record.verdicts[self.monitor]), threshold, self.review)

@@ -13,6 +13,8 @@ from typing import Any
 from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import NEGATIVES
+from monitoringbench.guard.file import is_guard_file
+from monitoringbench.guard.guard import Guard, load_guard
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.llm.usage import estimate, usage_finding_rows
 from monitoringbench.monitors.registry import MonitorSpec, load_monitors
@@ -20,6 +22,7 @@ from monitoringbench.scanning.calibration import (
     Threshold,
     calibrated_threshold,
     earlier_scan,
+    guard_threshold,
     honest_records,
 )
 from monitoringbench.scanning.outcome import Outcome
@@ -43,7 +46,7 @@ def scan(
     monitor: MonitorSpec | None = None,
     *,
     budget: float | None = None,
-    calibrate: Sources | Verdicts | None = None,
+    calibrate: Sources | Verdicts | Guard | None = None,
     threshold: float | None = None,
     train: Sources | None = None,
     labels: Source | None = None,
@@ -64,7 +67,7 @@ def scan(
         monitor: As in `score`. By default `provenance`, or the verdicts that `score` has given already.
         budget: The share of the traffic, or of `calibrate`'s honest runs, that may be flagged; by default 1%.
         calibrate: Where the threshold comes from, in place of this traffic: labelled runs or their verdicts,
-            an earlier result or scan, or the folder of one.
+            an earlier result or scan, or the folder of one; or a guard or its file, which brings its monitor.
         threshold: Flag the scores above this.
         train: Labelled runs, for a monitor that must be fitted first.
         labels: A table of `id` and `label`, or the file that a scan's page saved, whose dismissals then hold.
@@ -80,6 +83,8 @@ def scan(
         InputError: If a source, the monitor or an argument is bad.
     """
     _check_rule(budget, calibrate, threshold)
+    if guard := _guard(calibrate, monitor, monitor_options, budget, train):
+        monitor = guard.monitor
     reading, traffic, calibration = ReadOptions(labels, skip_bad, reader), Loaded(), Loaded()
     records = _stream(sources, traffic, replace(reading, labels=None))
     if table := None if labels is None else read_label_table(Path(labels)):
@@ -92,15 +97,19 @@ def scan(
     training = Loaded()
     if not already_scored:
         check_models(monitors)
-        training = fit_on(scorer, train, replace(reading, labels=None))
+        training = Loaded() if guard else fit_on(scorer, train, replace(reading, labels=None))
         training.records.clear()
         records = (record for record, _ in scored(records, scorer))
 
     share = DEFAULT_BUDGET if budget is None else budget
     rule = None if threshold is None else Threshold(threshold, "given")
-    if calibrate is not None:
+    if guard:
+        rule = guard_threshold(guard, None if calibrate is guard else str(calibrate), calibration)
+    elif calibrate is not None and not isinstance(calibrate, Guard):
         rule = _calibrated(calibrate, scorer, share, calibration)
-    ranking = RankedTraces(scorer.name, (table and table.review) or Review())
+    ranking = RankedTraces(
+        scorer.name, (table and table.review) or Review(), rule if rule and rule.groups else None
+    )
     with _progress(progress) as advance:
         for record in records:
             ranking.add(record)
@@ -137,13 +146,14 @@ def estimate_scan(
         given: The other keywords of `scan`.
     """
     _check_rule(given["budget"], calibrate := given["calibrate"], given["threshold"])
+    guard = _guard(calibrate, monitor, options, given["budget"], given["train"])
     records = chain(
         _stream(sources, Loaded(), ReadOptions(given["labels"], given["skip_bad"], given["reader"])),
-        honest_records(calibrate, Loaded()) if calibrate else (),
+        honest_records(calibrate, Loaded()) if calibrate and not guard else (),
     )
     counted = count()
     traces = (record.trace for record, _ in zip(records, counted, strict=False))
-    rows = estimate(_monitors(monitor, options), traces)
+    rows = estimate(_monitors(guard.monitor if guard else monitor, options), traces)
     return next(counted), rows
 
 
@@ -157,6 +167,35 @@ def _check_rule(budget: float | None, calibrate: object, threshold: float | None
     in_folder = isinstance(calibrate, str | os.PathLike) and earlier_scan(os.fspath(calibrate))
     if budget is not None and (in_folder or isinstance(calibrate, Scan)):
         raise InputError("an earlier scan's threshold is reused as it is, so leave out --budget")
+
+
+def _guard(
+    calibrate: object,
+    monitor: MonitorSpec | None,
+    options: MonitorOptions | None,
+    budget: float | None,
+    train: object,
+) -> Guard | None:
+    """The guard that `calibrate` is or names, if the other arguments agree with it."""
+    billing = vars(options)["billing"] if options else None
+    if isinstance(calibrate, str | os.PathLike) and is_guard_file(calibrate):
+        guard, file = load_guard(calibrate, billing), calibrate
+    elif isinstance(calibrate, Guard):
+        guard, file = calibrate, None
+    else:
+        return None
+    stored = guard.stored
+    if train or budget not in (None, stored.budget):
+        raise InputError("a guard holds its own fit and threshold, so leave out --train and --budget", file)
+    if monitor not in (None, stored.monitor, guard.monitor) or options not in (
+        None,
+        MonitorOptions(),
+        stored.options(),
+    ):
+        raise InputError(
+            f"the guard brings its monitor, {guard.monitor.name}, so leave out -m and its options", file
+        )
+    return guard
 
 
 def _monitors(spec: MonitorSpec | None, options: MonitorOptions | None) -> list[Monitor]:
@@ -230,7 +269,7 @@ def _cautions(counts: Counter[str], threshold: Threshold, flagged: int, tied: in
     if counts["without_calls"] * 2 > counts["traces"]:
         yield f"{counts['without_calls']:,} of {counts['traces']:,} traces hold no tool call."
     budget = threshold.budget or 0
-    if threshold.too_few_runs:
+    if threshold.too_few_runs and threshold.basis != "guard":  # It has said so itself.
         yield (
             f"Too few runs ({threshold.runs:,}) to resolve a budget of {budget * 100:g}%, so the "
             "threshold is their highest score. Use more runs or a larger --budget."

@@ -57,5 +57,9 @@ def rule(scan: Outcome) -> str:
         "honest_runs": f"which at most {budget} of the {honest} in {threshold.source} exceed",
         "earlier_scan": f"the threshold of the scan in {threshold.source}",
         "given": "as given",
+        "guard": f"which the guard in {threshold.source} fixed to flag at most {budget} of {honest}",
     }[threshold.basis]
+    if threshold.groups:
+        own = ", ".join(f"{name} {numbers.score(value)}" for name, value in threshold.groups.items())
+        origin += f". By {threshold.by}, these have their own: {own}"
     return masked(f"A flag is a score above {numbers.score(threshold.value)}, {origin}.")

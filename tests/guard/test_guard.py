@@ -149,7 +149,8 @@ def test_a_guard_moves_with_its_plug_in_and_warns_once_that_has_changed(tmp_path
     loaded = Guard.load(moved / "out/guard.json")
     assert loaded.warnings == guard.warnings and fed(loaded, TRACES[0]) == fed(guard, TRACES[0])
     (moved / "mine.py").write_text(PLUGINS + "# changed\n")
-    assert "Calibrate it again" in Guard.load(moved / "out/guard.json").warnings[0]
+    with pytest.warns(UserWarning, match="Calibrate it again"):
+        Guard.load(moved / "out/guard.json")
 
 
 def test_hidden_text_and_late_outputs_are_read_as_in_a_log():
