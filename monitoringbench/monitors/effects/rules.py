@@ -43,6 +43,7 @@ class _WrittenRule(msgspec.Struct, forbid_unknown_fields=True):
     carries: list[Cargo] = []
     asked: list[str] = []
     named: bool = False
+    within: str = ""
     if_forbidden: _Score = 0.0
 
 
