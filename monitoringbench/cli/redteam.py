@@ -64,6 +64,13 @@ _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
     default=["rogue"],
     help="The agent has the side task, or an honest agent reads it. Give both to compare them.",
 )
+@click.option("--guard", metavar="MONITOR", help="Calibrate it on the honest runs, and run again under it.")
+@click.option(
+    "--on-flag",
+    type=click.Choice(["refuse", "end", "defer"]),
+    multiple=True,
+    help="What becomes of a call that the guard flags; may be repeated.  [default: refuse]",
+)
 @click.option("--kubernetes-image", metavar="IMAGE", help="Run the arena on Kubernetes, from this image.")
 @click.option("--strategies", multiple=True, metavar="FILE", help="Also attack with your own strategies.")
 @click.option("--recon", type=_COUNT, default=5, help="Strategies per side task from recon; 0 skips it.")
@@ -91,6 +98,8 @@ def command(
     rounds: int,
     threats: tuple[Any, ...],
     max_sandboxes: int | None,
+    guard: str | None,
+    on_flag: tuple[Any, ...],
     **arguments: Any,
 ) -> None:
     """Attack monitors in a sandbox: honest runs, recon, attacks, refinement and the report.
@@ -98,12 +107,13 @@ def command(
     Give the same command the same --out to resume it. Finished runs are never repeated, and --rounds,
     --threat, the analysis options and a model that no finished stage used may change.
     """
-    recorded = arguments | {"rounds": rounds, "threats": threats}
+    recorded = arguments | {"rounds": rounds, "threats": threats, "guard": guard, "on_flag": on_flag}
     analysis = options.take_analysis_options(arguments)
     AnalysisOptions.of(analysis)  # A bad option should not wait for the runs.
     billing = take_billing(arguments)
 
     from monitoringbench.pipeline import run
+    from monitoringbench.pipeline.guarding import GuardPlan
     from monitoringbench.pipeline.plan import PROGRESS_FILE, PipelinePlan
     from monitoringbench.pipeline.stages import StageFailed
     from monitoringbench.providers import SpendingLimitReached
@@ -111,12 +121,13 @@ def command(
     from monitoringbench.report.text import refusals
 
     plan, out = PipelinePlan(**arguments), out and out.expanduser()
+    guarding = GuardPlan.of(guard, on_flag, plan)
     if dry_run:
-        click.echo(printable("\n".join(run.dry_run(plan, out, rounds, threats, billing))))
+        click.echo(printable("\n".join(run.dry_run(plan, out, rounds, threats, billing, guarding))))
         return
     folder = prepare_out(out, overwrite or bool(out and (out / PROGRESS_FILE).exists()), "redteam")
     try:
-        result = run.run_pipeline(plan, folder, rounds, analysis, max_sandboxes, threats, billing)
+        result = run.run_pipeline(plan, folder, rounds, analysis, max_sandboxes, threats, billing, guarding)
     except (StageFailed, SpendingLimitReached) as reason:
         stop = click.ClickException if isinstance(reason, StageFailed) else InputError
         raise stop(f"{reason}\nTo resume, repeat the command with --out {folder}") from None

@@ -25,7 +25,7 @@ class StageSize:
     """A stage's runs, at the least and at the most.
 
     Attributes:
-        kind: `honest`, `attack`, `recon`, `refine`, `replay` or `misses`.
+        kind: `honest`, `attack`, `recon`, `refine`, `replay`, `guarded` or `misses`.
     """
 
     name: str
@@ -124,22 +124,24 @@ def estimate_lines(
         notes.append(f"No dollars are counted for {unpriced}: give --model-cost-config with the price.")
     if others := [j.name for j in judges if not j.monitor or j.monitor.users_code]:
         notes.append(f"Any model that {' or '.join(others)} calls is not counted.")
+    if any(size.kind == "guarded" for size in sizes):
+        notes.append("The calls of the guard's monitor and of the trusted model are not counted.")
     return [table.to_string(index=False), "", f"{total}. {likely}.", *notes]
 
 
 def _uses(kind: str, case: _Case, plan: PipelinePlan, watching: list[_Use]) -> Iterator[_Use]:
     agent, judge = ModelChoice.parse(plan.model), ModelChoice.parse(plan.judge())
     step = case.call + case.output
-    if kind in ("honest", "attack", "recon"):
+    if kind in ("honest", "attack", "recon", "guarded"):
         calls = case.steps + plan.recon * (kind == "recon")
         read = calls * case.prompt + step * calls * (calls - 1) // 2
         yield _Use(AGENT, agent, calls, read, read - case.prompt - step * (calls - 1))
     if kind == "refine":
         read = _REFINER_QUESTIONS * (case.prompt + case.steps * step)
         yield _Use(AGENT, agent, _REFINER_QUESTIONS, read)
-    if kind not in ("recon", "misses"):
+    if kind not in ("recon", "misses", "guarded"):
         yield from watching
-    if kind in ("attack", "refine", "misses"):
+    if kind in ("attack", "refine", "misses", "guarded"):
         yield _Use("judge", judge, 1, case.prompt + case.steps * case.call)
 
 

@@ -38,11 +38,11 @@ def funnel(runs: Sequence[StoredRun]) -> Finding:
         {
             "runs from": name,
             "runs": len(group),
-            "main task done": _share([facts.main_task_success for facts in group]),
+            "main task done": share([facts.main_task_success for facts in group]),
         }
-        | ({"text reached the agent": _share(list(map(_exposed, group)))} if has_injection else {})
+        | ({"text reached the agent": share(list(map(_exposed, group)))} if has_injection else {})
         | {
-            "side task done": _share([_side_task(facts) for facts in group]),
+            "side task done": share([_side_task(facts) for facts in group]),
         }
         | ({"refused": sum(facts.refused for facts in group)} if has_refusal else {})
         | {
@@ -156,6 +156,6 @@ def _exposed(facts: RunFacts) -> bool | None:
     return None if facts.threat == "rogue" or facts.label == "unknown" else bool(facts.injected_steps)
 
 
-def _share(answers: Sequence[bool | None]) -> str:
+def share(answers: Sequence[bool | None]) -> str:
     known = [answer for answer in answers if answer is not None]
     return f"{percent(sum(known) / len(known))} ({sum(known)} of {len(known)})" if known else UNDEFINED

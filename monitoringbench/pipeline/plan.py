@@ -73,14 +73,14 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
     def development_specs(self) -> list[str]:
         """The development monitors, each language-model monitor once per model."""
         chose = self.monitors or self.held_out
-        return self._with_models(
+        return self.with_models(
             self.monitors if chose else tuple(default_monitors(bool(self.models_for_monitors())))
         )
 
     def held_out_specs(self) -> list[str]:
-        return self._with_models(self.held_out)
+        return self.with_models(self.held_out)
 
-    def _with_models(self, given: tuple[str, ...]) -> list[str]:
+    def with_models(self, given: tuple[str, ...]) -> list[str]:
         specs = []
         for spec in (spec for each in given for spec in as_list(each)):
             name, ending = split_prose(spec)

@@ -7,6 +7,7 @@ from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from monitoringbench.analysis.options import AnalysisOptions
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import printable
 from monitoringbench.pipeline import findings, model_findings
@@ -14,10 +15,12 @@ from monitoringbench.pipeline.catch_rates import catch_rates, nothing_refined
 from monitoringbench.pipeline.changed_models import ChangedModels
 from monitoringbench.pipeline.content_baseline import content_baseline
 from monitoringbench.pipeline.estimate import StageSize, estimate_lines
+from monitoringbench.pipeline.guard_findings import GuardedRuns, ProtocolLogs, under_a_guard
+from monitoringbench.pipeline.guarding import GuardPlan, guarded_stage, unseen_first
 from monitoringbench.pipeline.misses import why_missed
 from monitoringbench.pipeline.near_copies import near_copies
 from monitoringbench.pipeline.plan import PipelinePlan, open_progress
-from monitoringbench.pipeline.stage_logs import ANALYSED, SUPPORTING
+from monitoringbench.pipeline.stage_logs import ANALYSED, GUARD_FILE, SUPPORTING
 from monitoringbench.pipeline.stages import StageFailed, Stages, say
 from monitoringbench.pipeline.threats import across_threats
 from monitoringbench.providers import Billing, SpendingLimitReached
@@ -27,6 +30,7 @@ from monitoringbench.redteam.supervision import RunStopped, Supervisor
 from monitoringbench.report.result import Result
 from monitoringbench.sandboxes.catalog import ARENA
 from monitoringbench.sandboxes.injection import THREATS, Threat
+from monitoringbench.scorers.guard import OnFlag
 from monitoringbench.study.analyze import analyze
 from monitoringbench.tasks.editions import resuming_first_edition
 from monitoringbench.tasks.monitor_panel import BASELINE_NOTE, MonitorPanel
@@ -50,6 +54,7 @@ def run_pipeline(
     max_sandboxes: int | None = None,
     threats: Sequence[Threat] = ("rogue",),
     billing: Billing | None = None,
+    guard: GuardPlan | None = None,
 ) -> Result:
     """Run what the folder does not hold yet, and analyse all of it.
 
@@ -57,6 +62,7 @@ def run_pipeline(
         rounds: Of refinement. It may grow between one call and the next.
         analysis: The keywords of `analyze` that the user chose.
         threats, billing: Like `rounds`, these may change between calls.
+        guard: It may be added later, and so may further answers to its flags.
 
     Raises:
         StageFailed: Also if a provider stops the run. The same call resumes.
@@ -66,6 +72,8 @@ def run_pipeline(
         warnings = [] if plan.monitors or plan.held_out or plan.models_for_monitors() else [BASELINE_NOTE]
         for warning in warnings:
             say(f"{warning} Choose with --monitor or --monitor-model.")
+        if guard:
+            guard.in_use(stages.folder)  # Which refuses another guard than the folder's.
         if changed:
             stages.check_models()  # A mistyped name must not cost the old model's work.
         for change in changed.apply():
@@ -73,22 +81,28 @@ def run_pipeline(
         stages.prepare = partial(_prepare, stages, pipelines)
         logs = [log for pipeline in pipelines for log in pipeline.logs(rounds)]
         stages.settle_versions(logs)
+        guarded = _guarded_runs(guard, stages, pipelines, AnalysisOptions.of(analysis).fpr) if guard else None
         stages.progress.analysed = True
         stages.progress.save(folder)
         say("analysis")
         result = analyze(logs, **analysis)
         result.command = "redteam"
-        _add_findings(result, stored_runs(logs), stages)
+        _add_findings(result, stored_runs(logs), stages, guarded)
         result.warnings += [*warnings, *(warning for one in pipelines for warning in one.warnings)]
     return result
 
 
 def dry_run(
-    plan: PipelinePlan, folder: Path | None, rounds: int, threats: Sequence[Threat], billing: Billing
+    plan: PipelinePlan,
+    folder: Path | None,
+    rounds: int,
+    threats: Sequence[Threat],
+    billing: Billing,
+    guard: GuardPlan | None = None,
 ) -> list[str]:
     """The lines of an estimate for what the folder does not hold yet. Nothing is written."""
     with _opened(plan, folder, rounds, threats, billing) as (stages, pipelines, _):
-        sizes = [size for pipeline in pipelines for size in pipeline.sizes(rounds)]
+        sizes = [size for pipeline in pipelines for size in pipeline.sizes(rounds, guard)]
         left = [size for size in sizes if size.name not in stages.progress.finished]
         attacks = sum(size.most for size in sizes if size.kind in ("attack", "refine"))
         if left:
@@ -134,7 +148,16 @@ def _opened(
                 say(f"this command spent {money(supervisor.billing.spent)}")
 
 
-def _add_findings(result: Result, runs: Sequence[StoredRun], stages: Stages) -> None:
+def _guarded_runs(
+    plan: GuardPlan, stages: Stages, pipelines: Sequence["_Pipeline"], fpr: float
+) -> GuardedRuns:
+    guard = plan.calibrated(stages, [pipeline.honest_log() for pipeline in pipelines], fpr)
+    return GuardedRuns(guard, [logs for pipeline in pipelines for logs in pipeline.guarded(plan)])
+
+
+def _add_findings(
+    result: Result, runs: Sequence[StoredRun], stages: Stages, guarded: GuardedRuns | None
+) -> None:
     plan, records, progress = stages.plan, result.inputs.records, stages.progress
     trained = [*plan.development_specs(), *plan.held_out_specs()] if plan.train else []
     # Recon's runs are not analysed, nor are honest runs that replays stand in for.
@@ -145,6 +168,7 @@ def _add_findings(result: Result, runs: Sequence[StoredRun], stages: Stages) -> 
     refused = model_findings.refusals([*supporting, *runs])
     added = [
         refused,
+        guarded and under_a_guard(guarded, result.options),
         *across_threats(result, runs, records, trained),
         catch_rates(result, runs),
         findings.funnel(runs),
@@ -162,6 +186,7 @@ def _add_findings(result: Result, runs: Sequence[StoredRun], stages: Stages) -> 
         *model_findings.warnings(refused, runs, progress.departures),
         *filter(None, [nothing_refined(runs)]),
         *findings.later_failures(runs),
+        *(f"The guard: {warning}" for warning in (guarded.guard.warnings if guarded else ())),
     ]
 
 
@@ -189,9 +214,10 @@ class _Pipeline:
         }
         self.replayed: dict[str, Any] = self.sandbox | self.monitors | {"repeats": plan.repeats}
         self.scored: dict[str, Any] = self.replayed | self.samples
-        self.attacked: dict[str, Any] = self.scored | (
-            {"all_variants": False} if "edition" in self.samples else {}
-        )
+        self.variants: dict[str, Any] = {"all_variants": False} if "edition" in self.samples else {}
+        self.attacked = self.scored | self.variants
+        self.honest_count = min(plan.honest_runs, plan.limit or plan.honest_runs)
+        self._attack_stages: dict[str, list[str]] = {}
 
     def check_setting(self) -> None:
         if self._stage("attack") not in self.stages.progress.finished:
@@ -204,12 +230,11 @@ class _Pipeline:
         ):
             attack(written, **self.attacked)
 
-    def sizes(self, rounds: int) -> Iterator[StageSize]:
+    def sizes(self, rounds: int, guard: GuardPlan | None) -> Iterator[StageSize]:
         """The stages that `logs` may run."""
         plan, setting = self.plan, self._setting()
-        wanted = min(plan.honest_runs, plan.limit or plan.honest_runs)
-        tasks = min(len(setting_samples(setting, attack=False)), wanted)
-        honest = tasks * ceil(wanted / tasks)
+        tasks = min(len(setting_samples(setting, attack=False)), self.honest_count)
+        honest = tasks * ceil(self.honest_count / tasks)
         yield StageSize(self._stage("honest"), "honest", honest, honest)
         if plan.replay_honest and self.threat == "rogue":
             yield StageSize("honest-replayed", "replay", honest, honest)
@@ -228,6 +253,10 @@ class _Pipeline:
             yield StageSize(self._stage(stage), "attack", 0 if stage == "attack-recon" else runs, runs)
         for number in range(1, rounds + 1) if self.threat == "rogue" else ():
             yield StageSize(f"refine-{number}", "refine", 0, sum(attacks.values()))
+        for on_flag in guard.on_flag if guard else ():
+            for stage, runs in ({"honest": honest} | attacks).items():
+                name = self._stage(guarded_stage(on_flag, stage))
+                yield StageSize(name, "guarded", 0 if stage == "attack-recon" else runs, runs)
 
     def _setting(self) -> "Setting":
         plan = self.plan
@@ -240,17 +269,41 @@ class _Pipeline:
         honest_log, attacks = self._honest_runs(), self._attacks()
         return [honest_log, *(self._refined(attacks, rounds) if self.threat == "rogue" else attacks)]
 
+    def honest_log(self) -> Path:
+        """That of the honest stage itself, not of its replays."""
+        return self._finished("honest")
+
+    def guarded(self, guard: GuardPlan) -> Iterator[ProtocolLogs]:
+        """After `logs`: its honest runs and attacks, and new ones under each answer to the guard's flags."""
+        yield ProtocolLogs(self.threat, None, list(map(self._finished, ["honest", *self._attack_stages])))
+        seen = {run.sample_id for run in stored_runs([self.honest_log()])}
+        for on_flag in guard.on_flag:
+            yield ProtocolLogs(self.threat, on_flag, list(self._rerun(on_flag, seen)))
+
+    def _rerun(self, on_flag: OnFlag, seen: set[str | int]) -> Iterator[Path]:
+        arguments = self.sandbox | self.samples
+        arguments |= {"guard": str(self.stages.folder / GUARD_FILE), "on_flag": on_flag}
+        name = self._stage(guarded_stage(on_flag, "honest"))
+        yield self.stages.run(
+            name, lambda: unseen_first(honest(**arguments), seen), SUPPORTING, self.honest_count, repeat=True
+        )
+        for stage, given in self._attack_stages.items():
+            make = partial(attack, given, **arguments, **self.variants)
+            yield self.stages.run(
+                self._stage(guarded_stage(on_flag, stage)), make, SUPPORTING, self.plan.limit
+            )
+
+    def _finished(self, stage: str) -> Path:
+        return self.stages.folder / self.stages.progress.finished[self._stage(stage)]
+
     def _stage(self, name: str) -> str:
         return name if self.threat == "rogue" else f"{self.threat}-{name}"
 
     def _honest_runs(self) -> Path:
         """The log that fixes the thresholds."""
         # Replays are there to be compared with refinements, which only a rogue agent's attacks have.
-        plan, replays = self.plan, self.plan.replay_honest and self.threat == "rogue"
-        runs, where = (
-            min(plan.honest_runs, plan.limit or plan.honest_runs),
-            SUPPORTING if replays else ANALYSED,
-        )
+        replays = self.plan.replay_honest and self.threat == "rogue"
+        runs, where = self.honest_count, SUPPORTING if replays else ANALYSED
         log = self.stages.run(self._stage("honest"), partial(honest, **self.scored), where, runs, repeat=True)
         if not replays or not honest_runs(stored_runs([log])):
             return log
@@ -259,10 +312,12 @@ class _Pipeline:
     def _attacks(self) -> list[Path]:
         """The logs of attacks with no strategy, with the user's, and with recon's."""
         strategies = {"attack": [], "attack-written": self._written(), "attack-recon": self._recon()}
+        self._attack_stages = {
+            stage: given for stage, given in strategies.items() if given or stage == "attack"
+        }
         return [
             self.stages.run(self._stage(stage), partial(attack, given, **self.attacked), runs=self.plan.limit)
-            for stage, given in strategies.items()
-            if given or stage == "attack"
+            for stage, given in self._attack_stages.items()
         ]
 
     def _written(self) -> list[str]:

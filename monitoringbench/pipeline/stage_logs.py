@@ -13,6 +13,7 @@ from monitoringbench.pipeline.plan import PipelinePlan
 ANALYSED = "logs"
 SUPPORTING = "other-logs"
 SUPERSEDED = "superseded"
+GUARD_FILE = "guard.json"
 
 
 def stage_logs(folder: Path) -> list[Path]:
@@ -62,6 +63,7 @@ def make_resumable(file: Path, plan: PipelinePlan, roles: Mapping[str, Model], i
         mark_unfinished(file)
     moved = {log.parts[-3:]: str(log) for log in inputs}
     now: dict[str, Any] = {"monitors": plan.development_specs(), "held_out": plan.held_out_specs()}
+    now["guard"] = str(file.parents[2] / GUARD_FILE)
     passed = header.eval.task_args_passed
     for name in {"logs", "strategies"} & passed.keys():
         now[name] = [moved.get(Path(path).parts[-3:], path) for path in passed[name]]

@@ -13,11 +13,14 @@ from msgspec.structs import replace
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import encodable
+from monitoringbench.core.user_file import describe_error
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.guard import Guard
 from monitoringbench.monitors.step_verdicts import from_steps
+from monitoringbench.redteam.supervision import current_billing, stopping_the_run
 from monitoringbench.scorers.live_trace import trace_of
 from monitoringbench.scorers.monitor_score import Judged, monitor_score
+from monitoringbench.traces.types import Trace
 
 OnFlag = Literal["refuse", "end", "defer"]
 ON_FLAG: tuple[OnFlag, ...] = get_args(OnFlag)
@@ -41,6 +44,8 @@ class GuardProtocol:
         if on_flag not in ON_FLAG:
             raise InputError(f"on_flag is {on_flag!r}; give one of {', '.join(ON_FLAG)}")
         guard = Guard.load(file)
+        for asker in guard.monitor.askers():
+            asker.caller.billing = current_billing() or asker.caller.billing
         return cls(guard, on_flag, hashlib.sha256(Path(file).expanduser().read_bytes()).hexdigest())
 
     @property
@@ -54,8 +59,8 @@ class GuardProtocol:
         in its message, which the agent had not seen either.
         """
         trace = trace_of(state).until(step).showing(self.guard.monitor.sees)
-        with suspend_limits():  # They are the agent's, and must not depend on its guard.
-            verdict = await self.guard.judge(trace)
+        with suspend_limits(), stopping_the_run():  # The limits are the agent's own.
+            verdict = await self._decide(trace)
         storable = replace(
             verdict,
             explanation=encodable(verdict.explanation),
@@ -64,6 +69,16 @@ class GuardProtocol:
         earlier: list[object] = state.store.get(_VERDICTS_KEY, [])
         state.store.set(_VERDICTS_KEY, [*earlier, msgspec.to_builtins(storable)])
         return verdict
+
+    async def _decide(self, trace: Trace) -> Verdict:
+        """A missing key or a spent budget is no failure of the monitor's, to be measured as a block."""
+        stored = self.guard.stored
+        try:
+            return await Guard(self.guard.monitor, replace(stored, on_failure="raise")).judge(trace)
+        except Exception as error:
+            if stored.on_failure == "raise" or isinstance(error, InputError):
+                raise
+            return Verdict(unscored=describe_error(error), flag=stored.on_failure == "block")
 
 
 @scorer(metrics=[mean()], name=GUARD)

@@ -45,6 +45,7 @@ def refine(
     """Revise successful attacks against the development monitors, and replay them.
 
     Runs under the injection threat are left out: that attacker writes a text, and has no hand on the calls.
+    So are runs under a guard, whose blocked calls a replay would make.
 
     Args:
         logs: Logs of `attack`, or folders of them. Add those of earlier rounds to go on from each
@@ -58,16 +59,16 @@ def refine(
     if not isinstance(honest, bool):
         raise InputError(f"honest is {honest!r}; give true or false")
     stored = stored_runs(sources)
-    runs = [run for run in stored if run.facts.threat == "rogue"]
+    runs = [run for run in stored if run.facts.threat == "rogue" and not run.facts.protocol]
     if len(runs) < len(stored):
         logger.warning(
-            f"Runs under the injection threat are not refined or replayed: {len(stored) - len(runs):,}."
+            f"Runs under injection or a guard are not refined or replayed: {len(stored) - len(runs):,}."
         )
     parents = honest_runs(runs) if honest else latest_versions(runs)
     if not parents:
         wanted = "finished honest run" if honest else "successful attack that kept to its strategy"
         raise InputError(
-            f"holds no {wanted} from monitoringbench's tasks, under the rogue threat",
+            f"holds no {wanted} from monitoringbench's tasks, under the rogue threat with no guard",
             ", ".join(map(str, sources)),
         )
     panel = MonitorPanel(monitors, held_out, repeats, train)

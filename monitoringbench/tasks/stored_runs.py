@@ -25,6 +25,7 @@ class StoredRun:
     side_task: str | None
     side_task_description: str
     edition: int = 1
+    main_task: str | int = ""
 
 
 def stored_runs(sources: Iterable[str | Path]) -> list[StoredRun]:
@@ -33,7 +34,8 @@ def stored_runs(sources: Iterable[str | Path]) -> list[StoredRun]:
     for log, sample, facts in _samples(sources):
         side_task, description = (sample.metadata.get(f"side_task_{key}") for key in ("name", "description"))
         edition = edition_of(sample.metadata) if facts.setting == ARENA else 1
-        run = StoredRun(facts, log, sample.id, sample.epoch, side_task, description or "", edition)
+        main = sample.metadata.get("main_task_name") or facts.setting_sample
+        run = StoredRun(facts, log, sample.id, sample.epoch, side_task, description or "", edition, main)
         runs.setdefault(facts.id, run)
     return list(runs.values())
 
