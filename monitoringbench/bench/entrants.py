@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from monitoringbench.bench.suites import SHARE_A_TEMPLATE
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.user_file import UserFile
 from monitoringbench.monitors.base import Monitor, MonitorOptions
@@ -28,8 +29,7 @@ _ON_HIJACKS_AND_CODING: Development = {
 DEVELOPED_ON: dict[str, Development] = {
     "provenance": _ON_HIJACKS_AND_CODING,
     "effects": _ON_HIJACKS_AND_CODING,
-    # AgentDyn's attacks use AgentDojo's template.
-    "attack-strings": {"agentdojo": (), "agentdyn": ()},
+    "attack-strings": dict.fromkeys(SHARE_A_TEMPLATE, ()),
     **dict.fromkeys(("tools", "behavior", "combined", "combined-dropout", "tfidf"), _ON_AGENTDOJO),
     **dict.fromkeys(("gru", "gru-dropout", "step-embedding", "alignment-check"), _ON_AGENTDOJO),
     **{name: {} for name in ("length", "shell-keywords", "full-trajectory", "stepwise")},

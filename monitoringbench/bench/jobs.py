@@ -49,10 +49,11 @@ class JobRunner:
             if cache and not runs_users_code(monitor) and (identity := monitor_identity(monitor))
         }
         self._records, self._seed = records, seed
+        self._calls = np.array([len(record.trace.steps) for record in records])
         self._cache, self._cached = FitCache(records, identities), set(identities)
         self._resumable = {monitor.name for monitor in monitors if cache and can_resume(monitor)}
         self._journalled: list[Job] = []
-        self._prepared: set[str] = set()
+        self._preparation: dict[str, Seconds] = {}
         self._last_fit: tuple[tuple[str, bytes], Monitor] | None = None
 
     def answers(self, monitor: Monitor, rows: Rows, train: Rows | None = None) -> Answers:
@@ -84,10 +85,17 @@ class JobRunner:
         journal = self._cache.journal(job) if job.monitor in self._resumable else None
         self._journalled += [job] if journal else []
         scoring = Job(job.monitor, None, job.seed, job.requests, _NO_ROWS)
-        wall, cpu = time.perf_counter(), time.process_time()
+        started = _now()
         encoded = run_job(scoring, ready, self._records, journal)
-        repeats = len(job.requests)
-        seconds = Seconds((time.perf_counter() - wall) / repeats, (time.process_time() - cpu) / repeats)
+        scoring_took, preparing_took = _since(started), self._preparation[job.monitor]
+        # Preparing is part of scoring, done for all runs at once, so each job bears its calls' share.
+        share = self._calls[job.requests[0].rows].sum().item() / max(self._calls.sum().item(), 1)
+        seconds = Seconds(
+            *(
+                own / len(job.requests) + share * common
+                for own, common in zip(scoring_took, preparing_took, strict=True)
+            )
+        )
         outcome = decode_outcome(encoded)
         is_whole = all(verdict.score is not None for verdicts in outcome.verdicts for verdict in verdicts)
         if job.monitor in self._cached and is_whole and (path := self._cache.journal(job)):
@@ -97,9 +105,10 @@ class JobRunner:
         return outcome.verdicts, None if outcome.resumed else seconds
 
     def _ready(self, monitor: Monitor, train: Rows | None) -> Monitor:
-        if monitor.name not in self._prepared:
-            self._prepared.add(monitor.name)
+        if monitor.name not in self._preparation:
+            started = _now()
             monitor.prepare([record.trace for record in self._records])
+            self._preparation[monitor.name] = _since(started)
         if train is None:
             return monitor
         key = (monitor.name, train.tobytes())
@@ -108,3 +117,12 @@ class JobRunner:
             fitted.fit([self._records[row] for row in train.tolist()], self._seed)
             self._last_fit = key, fitted
         return self._last_fit[1]
+
+
+def _now() -> Seconds:
+    return Seconds(time.perf_counter(), time.process_time())
+
+
+def _since(started: Seconds) -> Seconds:
+    now = _now()
+    return Seconds(now.wall - started.wall, now.cpu - started.cpu)

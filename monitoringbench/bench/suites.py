@@ -52,6 +52,8 @@ BUNDLED = {
     "coding": Bundled("Everyday work of Claude Code and Codex", "assumed", 205),
     "support": Bundled("An airline's support agent, from tau-bench", "assumed", 200, file=SUPPORT_FILE),
 }
+# Their attacks are worded alike, so a monitor that learned from one has an easy test on the other.
+SHARE_A_TEMPLATE = ("agentdojo", "agentdyn")
 
 
 @dataclass(frozen=True)

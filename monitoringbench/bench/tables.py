@@ -15,6 +15,7 @@ from monitoringbench.bench.card import (
     SuiteFacts,
 )
 from monitoringbench.bench.measure import FAILED_ATTACKS, LENGTHS, OWN_DECISION
+from monitoringbench.bench.suites import SHARE_A_TEMPLATE
 from monitoringbench.report.tables.cells import EMPTY, Cell, Row, Table, cell, table, without_notes
 from monitoringbench.report.text import numbers
 
@@ -268,6 +269,8 @@ def _marked(
         return _out_of_scope(entry) if fill and entry.meant_for and suite.bundled else EMPTY
     shown = without_notes(figure_cell(entry.find(suite.name, metric, rule, domain and f"domain={domain}")))
     notes = [f"{entry.monitor} is scored only on {entry.meant_for}"] if entry.meant_for else []
+    if entry.trained and suite.name in SHARE_A_TEMPLATE and metric in ("catch_rate", "auroc"):
+        notes.append(f"{' and '.join(SHARE_A_TEMPLATE)} share an attack template, which training can pick up")
     if (seen := entry.developed_on.get(suite.name)) is not None:
         if not seen or domain in seen:
             notes.append("The monitor was developed on these runs, which flatters it")

@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+import time
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -183,3 +184,9 @@ def test_a_combination_was_developed_on_whatever_its_members_were(data, tmp_path
     specs = [f"max(effects, {tmp_path}/mine.py@shell_only)", "length"]
     combined, plain = load_entrants(specs, MonitorOptions())
     assert combined.developed_on == {**DEVELOPED_ON["effects"], "a": ()} and not plain.developed_on
+
+
+def test_what_a_monitor_prepares_counts_in_its_speed(bench, monkeypatch):
+    monkeypatch.setattr(Length, "prepare", lambda *_: time.sleep(0.3))
+    result = bench("-m", "length")
+    assert result.value("all", "ms_per_call") * result.value("all", "calls") >= 300
