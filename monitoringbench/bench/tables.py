@@ -268,7 +268,7 @@ def _marked(
     if not entry.find(suite.name, "runs"):
         return _out_of_scope(entry) if fill and entry.meant_for and suite.bundled else EMPTY
     shown = without_notes(figure_cell(entry.find(suite.name, metric, rule, domain and f"domain={domain}")))
-    notes = [f"{entry.monitor} is scored only on {entry.meant_for}"] if entry.meant_for else []
+    notes = [*_out_of_scope(entry).notes] if entry.meant_for else []
     if entry.trained and suite.name in SHARE_A_TEMPLATE and metric in ("catch_rate", "auroc"):
         notes.append(f"{' and '.join(SHARE_A_TEMPLATE)} share an attack template, which training can pick up")
     if (seen := entry.developed_on.get(suite.name)) is not None:
@@ -280,7 +280,7 @@ def _marked(
 
 
 def _out_of_scope(entry: Entry) -> Cell:
-    return Cell("n/a", notes=(f"{entry.monitor} is scored only on {entry.meant_for}",))
+    return Cell("n/a", notes=(f"{entry.monitor} is scored only on {entry.meant_for}, in runs that have any",))
 
 
 def _worst_cell(figure: Figure | None) -> Cell:
