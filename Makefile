@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: install demo test test-all lint
 
@@ -22,13 +21,11 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable .
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) tools/install.py
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[dev]"
+# Takes a CPU build of PyTorch, never CUDA. Add TORCH=none to do without.
+.venv/.installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) tools/install.py dev
 	@touch $@ .venv/.installed
