@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from monitoringbench.core.masking import showing_secrets
+from monitoringbench.monitors.base import Monitor
 from monitoringbench.report.files.outputs import PAGE_FILE
 from monitoringbench.scanning.alerts import Alert
 from monitoringbench.scanning.files import prepare_scan_out, write_scan
@@ -24,9 +25,9 @@ class Scan(Loaded):
         warnings: What a reader must know before using the alerts.
     """
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, monitor: Monitor) -> None:
         vars(self).update((name, note) for name, note in vars(outcome.notes).items() if name != "records")
-        self.outcome = outcome
+        self.outcome, self.monitor = outcome, monitor
         self.threshold = outcome.threshold.value
 
     def __repr__(self) -> str:

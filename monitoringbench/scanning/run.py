@@ -8,8 +8,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import chain, count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from monitoringbench.analysis.result import Analysis
+from monitoringbench.analysis.table.columns import SCORES_FILE
+from monitoringbench.analysis.table.files import write_scores
 from monitoringbench.analysis.thresholds.quantiles import fpr_threshold
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import NEGATIVES
@@ -46,7 +50,7 @@ def scan(
     monitor: MonitorSpec | None = None,
     *,
     budget: float | None = None,
-    calibrate: Sources | Verdicts | Guard | None = None,
+    calibrate: Sources | Verdicts | Analysis | Guard | None = None,
     threshold: float | None = None,
     train: Sources | None = None,
     labels: Source | None = None,
@@ -64,7 +68,7 @@ def scan(
 
     Args:
         sources: Files, traces, records, or what `load_records` or `score` returned.
-        monitor: As in `score`. By default `provenance`, or the verdicts that `score` has given already.
+        monitor: As in `score`. By default `provenance`, or the verdicts that `score` or `scan` has given.
         budget: The share of the traffic, or of `calibrate`'s honest runs, that may be flagged; by default 1%.
         calibrate: Where the threshold comes from, in place of this traffic: labelled runs or their verdicts,
             an earlier result or scan, or the folder of one; or a guard or its file, which brings its monitor.
@@ -89,7 +93,9 @@ def scan(
     records = _stream(sources, traffic, replace(reading, labels=None))
     if table := None if labels is None else read_label_table(Path(labels)):
         records = _labelled(records, table, traffic)
-    already_scored = sources if isinstance(sources, Verdicts) and monitor is None and not train else None
+    already_scored = (
+        sources if isinstance(sources, Verdicts | Scan) and monitor is None and not train else None
+    )
     monitors = _monitors(already_scored.monitor if already_scored else monitor, monitor_options)
     scorer = monitors[-1]  # An ensemble comes last.
     first = next(records, None)  # A mistyped source should not wait for training and calibration.
@@ -134,7 +140,9 @@ def scan(
         "monitor": monitor if isinstance(monitor, str) else scorer.name,
         **asdict(monitor_options or MonitorOptions()),
     }
-    return Scan(Outcome(rule, ranking, flagged, dismissed, notes, usage_finding_rows(monitors), arguments))
+    return Scan(
+        Outcome(rule, ranking, flagged, dismissed, notes, usage_finding_rows(monitors), arguments), scorer
+    )
 
 
 def estimate_scan(
@@ -224,9 +232,13 @@ def _labelled(records: Iterator[Record], table: LabelTable, notes: Loaded) -> It
     diagnostics.finish()
 
 
-def _calibrated(source: Sources | Verdicts, monitor: Monitor, budget: float, notes: Loaded) -> Threshold:
+def _calibrated(
+    source: Sources | Verdicts | Analysis, monitor: Monitor, budget: float, notes: Loaded
+) -> Threshold:
     if isinstance(source, str | os.PathLike):
         return calibrated_threshold(os.fspath(source), monitor, budget, notes)
+    if isinstance(source, Analysis):
+        return _from_result(source, monitor, budget, notes)
     if isinstance(source, Scan):
         earlier = source.outcome
         if earlier.monitor != monitor.name:
@@ -243,6 +255,19 @@ def _calibrated(source: Sources | Verdicts, monitor: Monitor, budget: float, not
     if unscored := len(found) - len(scores):
         notes.warnings.append(f"Honest runs without a score ({unscored:,}) were left out of the calibration.")
     return Threshold(fpr_threshold(scores, budget), "honest_runs", budget, len(scores), "memory")
+
+
+def _from_result(result: Analysis, monitor: Monitor, budget: float, notes: Loaded) -> Threshold:
+    """By way of a file, so that a result and its folder give one threshold."""
+    stored = Loaded()
+    with TemporaryDirectory() as folder:
+        write_scores(result.scores, result.options, table := Path(folder, SCORES_FILE))
+        try:
+            threshold = calibrated_threshold(str(table), monitor, budget, stored)
+        except InputError as error:
+            raise InputError(error.cause, "the result") from None
+    notes.warnings += [warning.replace(str(table), "the result") for warning in stored.warnings]
+    return replace(threshold, source="the result")
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def test_files_loaded_runs_and_verdicts_give_the_same_alerts_and_verdicts_are_no
     verdicts = score(counted, loaded)
     scored = len(calls)
     alerts = scan(verdicts, budget=0.1).alerts
-    assert alerts and len(calls) == scored
+    assert alerts == scan(scan(verdicts), budget=0.1).alerts != [] and len(calls) == scored
     assert scan(loaded, counted, budget=0.1).alerts == alerts == scan("scripted", counted, budget=0.1).alerts
 
 
@@ -41,7 +41,7 @@ def test_every_kind_of_calibration_gives_the_honest_runs_threshold(tmp_path):
     traffic = runs(10, "unknown", 90)
     for earlier in (monday, tmp_path / "monday"):
         assert scan(traffic, risk, calibrate=earlier).threshold == 94
-    for source in (labelled, score(risk, labelled)):
+    for source in (labelled, score(risk, labelled), analyze(score(risk, labelled), replicates=5)):
         found = scan(traffic, risk, calibrate=source, budget=0.05)
         assert (found.threshold, [alert.score for alert in found.alerts]) == (94, [99, 98, 97, 96, 95])
     with pytest.raises(InputError, match="that scan used risk"):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from monitoringbench import InputError, scan
+from monitoringbench import InputError, calibrate, scan
 from monitoringbench.scanning import page
+from monitoringbench.traces.formats.trace_file import write_records
 from tests.scanning.traffic import BACKUP, LEAK, monday, run, stated
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "labels-v1.csv"
@@ -48,6 +49,12 @@ def test_a_dismissed_run_opens_again_if_it_goes_on_to_another_flagged_step():
         [run("a", BACKUP, ("ls", "", "", 0)), run("b", BACKUP, LEAK)], stated, threshold=1, labels=labels
     )
     assert [(alert.dismissed, alert.step) for alert in found.alerts] == [(True, 2), (False, 3)]
+
+
+def test_calibrate_keeps_dismissed_runs_as_honest_and_leaves_marked_attacks_out():
+    write_records(monday(), Path("monday.jsonl"))
+    with_review, without = (calibrate("monday.jsonl", stated, labels=each) for each in (FROZEN, None))
+    assert (with_review.stored.threshold.runs, without.stored.threshold.runs) == (7, 8)
 
 
 def test_a_plain_table_of_labels_dismisses_nothing():
