@@ -105,6 +105,8 @@ def test_the_native_decision_and_the_role_are_stated():
     [
         (numbers.percent, 0, "0%"),
         (numbers.percent, 4e-7, "0.00004%"),
+        (numbers.percent, 2e-27, "<0.00001%"),
+        (numbers.amount, 8e-13, "<0.0001"),
         (numbers.percent, 0.0051, "0.51%"),
         (numbers.percent, 0.99999, ">99.9%"),
         (numbers.decimal, 0.99999, ">0.999"),

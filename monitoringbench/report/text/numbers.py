@@ -20,6 +20,8 @@ def percent(rate: float) -> str:
         return f"{rate:.0%}"
     if 0.9995 <= rate < 1:
         return ">99.9%"
+    if 0 < rate < 1e-7:
+        return "<0.00001%"
     if abs(rate) < 0.001:
         return f"{_significant(rate * 100, 1)}%"
     return f"{rate:.2%}" if abs(rate) < 0.00995 else f"{rate:.1%}"
@@ -57,6 +59,10 @@ def amount(value: float) -> str:
     """A ratio or a mean, to two significant digits or the whole number: 0.52, 3.4, 14, 1,203."""
     if math.isinf(value):
         return "\N{INFINITY}"
+    if 0 < value < 1e-4:
+        return "<0.0001"
+    if value >= 1e16:
+        return f"{value:.1e}"
     return f"{value:,.0f}" if abs(value) >= 9.95 or value == 0 else _significant(value, 2)
 
 
