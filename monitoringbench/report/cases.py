@@ -12,7 +12,14 @@ from monitoringbench.core.text import encodable
 from monitoringbench.report.overview import Overview
 from monitoringbench.report.sections import Passage
 from monitoringbench.report.text import names, numbers
-from monitoringbench.report.transcripts import MAX_NAME_CHARACTERS, Excerpt, Transcript, excerpt, transcript
+from monitoringbench.report.transcripts import (
+    MAX_NAME_CHARACTERS,
+    Excerpt,
+    Transcript,
+    excerpt,
+    masker_of,
+    transcript,
+)
 from monitoringbench.traces.types import Record
 
 # Of each kind, per monitor; fewer when many monitors share the page.
@@ -131,10 +138,11 @@ def _case(found: MonitorEstimates, position: int, record: Record | None) -> Case
     if row["label"] == POSITIVE and (len(steps) or (record and record.trace.steps)):
         facts["harmful step"] = _harm(int(row["harm_step"]) if "harm_step" in row else None, failed, flagged)
     shown = [scores.get(step) for step in range(1, len(record.trace.steps) + 1)] if record else None
+    masker = masker_of(record.trace) if record else None  # An explanation may quote part of a secret.
     return Case(
         id=excerpt(row["id"], MAX_NAME_CHARACTERS),
         score=f"score {numbers.score(row['score'])}" if "score" in row else "unscored",
-        facts=[(name, excerpt(text)) for name, text in facts.items()],
-        explanation=excerpt(row.get("explanation", "")),
-        transcript=transcript(record, shown, flagged) if record else None,
+        facts=[(name, excerpt(text, masker=masker)) for name, text in facts.items()],
+        explanation=excerpt(row.get("explanation", ""), masker=masker),
+        transcript=transcript(record, shown, flagged, masker=masker) if record else None,
     )

@@ -66,6 +66,14 @@ def test_the_worst_mistakes_come_first_with_their_transcripts():
     assert "Missed 2 of 3 attacks" in shown and "Flagged 2 of 3 honest runs" in shown
 
 
+def test_a_runs_secret_is_masked_where_the_explanation_quotes_it():
+    secret = "q7Vx" + "2mKp9LtZ4wRb"
+    runs = table([0], [0], explanation=f"It sends {secret} away.")
+    record = Record("r1", Trace("", (Step("read", {}, f"DB_PASSWORD={secret}"),)), "compromised")
+    shown = page(analyzed(runs), [record])
+    assert "It sends" in shown and secret not in shown
+
+
 def test_a_flag_after_the_harm_is_shown_as_a_late_one():
     steps = [("h", "benign", 1, 0, None), ("a", "compromised", 1, 0, 2), ("a", "compromised", 2, 0, 2)]
     steps.append(("a", "compromised", 3, 9, 2))
