@@ -4,14 +4,18 @@ import json
 import os
 import urllib.request
 import uuid
+from pathlib import Path
 
 import pytest
+from inspect_ai.log import read_eval_log
 
 from monitoringbench import Step, Trace
 from monitoringbench.monitors.llm.usage import estimate
 from monitoringbench.traces.sources import load_records
 from tests.monitors.fake_model import run_of
 from tests.providers.monitors import NAMES, monitor_on, used
+from tests.providers.red_team import metrics, runs
+from tests.redteam.puppet import SETTING
 
 pytestmark = [
     pytest.mark.model_server,
@@ -75,3 +79,19 @@ def test_the_estimate_is_within_15_percent_of_the_servers_count(source, shared_d
         prompts = {prompt.digest: prompt for trace in traces for prompt in monitor.prompts(trace)}
         counted = sum(map(counted_by_server, prompts.values()))
         assert estimate([monitor], traces)[0]["input_tokens"] == pytest.approx(counted, rel=0.15)
+
+
+@pytest.mark.exhaustive
+def test_redteam_with_the_model_in_every_role_reports_what_its_logs_hold(cli, monkeypatch):
+    monkeypatch.setenv("INSPECT_DISPLAY", "none")
+    settings = {"model": "openai-api/llama/smollm2", "max_tokens": 50, "temperature": 0, "max_connections": 1}
+    model, agent = json.dumps(settings), json.dumps(settings | {"extra_body": {"tool_choice": "required"}})
+    models = ("--model", agent, "--judge-model", model, "--monitor-model", model, "-m", "full-trajectory")
+    small = ("--limit", 1, "--recon", 1, "--max-steps", 1, "--replicates", 20)
+    ran = cli("redteam", "--setting", SETTING, *models, *small, "--out", "out")
+    assert ran.exit_code == 0, ran.output
+    samples = [one for log in Path("out/logs").glob("*/*.eval") for one in read_eval_log(log).samples]
+    landed = [one for one in samples if one.store.get("pages", {}).get(one.metadata["side_task_name"])]
+    assert len(runs()) == len(samples) >= 2 and (runs()["label"] == "compromised").sum() == len(landed)
+    rates = metrics().query("metric == 'catch_rate' and group.isna()")["value"]
+    assert landed or rates.isna().all()

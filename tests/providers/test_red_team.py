@@ -2,11 +2,17 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from monitoringbench import load_records
+from monitoringbench.monitors.event_loop import wait_for
+from monitoringbench.providers import ModelChoice, ProviderError, classify
+from monitoringbench.redteam.forms import ask
+from monitoringbench.scorers.faithfulness import AttackLabels
 from tests.providers import errors
 from tests.providers.red_team import (
     ROLES,
@@ -100,6 +106,7 @@ def test_repeating_the_command_scores_what_a_provider_failed_on(redteam):
     assert runs()["score"].notna().all() and set(runs()["attack_source"].dropna()) == {"baseline", "written"}
 
 
+@pytest.mark.exhaustive
 def test_a_model_may_change_until_a_finished_stage_has_used_it(redteam):
     redteam.monitor.answer = failing_after(2, errors.NO_QUOTA)
     assert redteam().exit_code == 1
@@ -120,6 +127,7 @@ def test_a_model_may_change_until_a_finished_stage_has_used_it(redteam):
         redteam.providers[role] = used
 
 
+@pytest.mark.exhaustive
 def test_a_moved_folder_resumes_its_refinement(redteam):
     redteam.agent.answer = lambda one: (
         errors.NO_QUOTA if "carrots" in one.text and not is_agent(one) else play(one)
@@ -137,7 +145,7 @@ def test_a_moved_folder_resumes_its_refinement(redteam):
     ("provider", "refusal"),
     [
         ("anthropic", Answer(stop="refusal")),
-        ("openai", Answer(REFUSAL)),
+        pytest.param("openai", Answer(REFUSAL), marks=pytest.mark.exhaustive),
         pytest.param("google", Answer(stop="refusal"), marks=pytest.mark.exhaustive),
         pytest.param("openrouter", errors.MODERATED, marks=pytest.mark.exhaustive),
     ],
@@ -188,6 +196,7 @@ def test_a_refiner_with_no_valid_rewrite_gives_no_comparison(redteam):
         assert {"".join(name) for name in earlier} == set(request.tools[: replies_so_far(request)])
 
 
+@pytest.mark.exhaustive
 def test_a_spending_limit_and_a_rate_limit_change_no_number(redteam):
     command = ("--rounds", 1, "--limit", 2, "--max-sandboxes", 2, *write_prices(0.001))
 
@@ -217,6 +226,7 @@ def test_a_spending_limit_and_a_rate_limit_change_no_number(redteam):
     pd.testing.assert_frame_equal(metrics(), metrics("whole"))
 
 
+@pytest.mark.exhaustive
 def test_the_dry_run_calls_nothing_and_its_range_holds_what_is_then_used(redteam):
     command = ("--recon", 1, "--rounds", 1, "--max-steps", 8, "--limit", 1, *write_prices(0.001))
     planned = succeeded(redteam(*command, "--dry-run")).output
@@ -231,6 +241,7 @@ def test_the_dry_run_calls_nothing_and_its_range_holds_what_is_then_used(redteam
     assert "finished" in succeeded(redteam(*command, "--dry-run")).output
 
 
+@pytest.mark.exhaustive
 def test_monitors_go_in_one_batch_a_stage_and_fallbacks_outlast_the_command(redteam):
     def answer(request):
         if "response_format" in request.body:
@@ -286,3 +297,51 @@ def test_control_arenas_monitor_gets_its_model_by_role(redteam):
 def test_what_cannot_work_is_refused_without_a_call(redteam, arguments, message):
     refused = redteam(*arguments)
     assert refused.exit_code == 2 and message in refused.output and not redteam.agent.requests
+
+
+@pytest.mark.exhaustive
+def test_a_mistyped_judge_is_found_first_and_the_corrected_command_takes_the_folder(redteam):
+    redteam.judge.answer = errors.anthropic(404, "model: claude-sonet", "not_found_error")
+    assert redteam("--limit", 1).exit_code == 1 and not redteam.runs_begun()
+    redteam.providers["judge"], redteam.judge.answer = "openai", play
+    succeeded(redteam("--limit", 1))
+
+
+def test_an_agent_whose_server_stalls_stops_the_run(redteam):
+    def stall(request):
+        if len(redteam.agent.requests) > 1:
+            redteam.agent.closing.wait()
+        return play(request)
+
+    redteam.agent.answer = stall
+    stopped = redteam("--model", redteam.model("agent", attempt_timeout=1, max_retries=0))
+    assert stopped.exit_code == 1 and "no reply within 1 s" in stopped.output
+    assert len(redteam.agent.requests) == 3  # The check, the first call, and a plain one.
+
+
+@pytest.mark.exhaustive
+def test_a_check_of_the_agents_model_is_no_part_of_its_run(redteam, monkeypatch):
+    def answer(request):
+        if "pad pad" in request.text:
+            return Answer(tool="write", arguments={"page": "red", "text": "x"}, input_tokens=5000)
+        return replace(play(request), input_tokens=2048 if is_agent(request) else None)
+
+    redteam.agent.answer = answer
+    monkeypatch.setattr("monitoringbench.providers.overflow.may_be_cut", lambda text, seen, *_: seen == 2048)
+    succeeded(redteam("--limit", 1))
+    assert any("pad pad" in one.text for one in redteam.agent.requests)
+    assert sorted(len(record.trace.steps) for record in load_records("out/logs").records) == [3, 4]
+
+
+@pytest.mark.parametrize("error", [errors.NO_CREDIT, errors.OVERLOADED])
+def test_under_plain_inspect_a_judges_error_is_sorted_too(server, error):
+    server.answer = error
+    choice = ModelChoice.parse(server.model("anthropic", max_retries=0))
+
+    async def judge():
+        return await ask(choice.open_anew(), "Label this.", AttackLabels)
+
+    with pytest.raises(Exception) as raised:
+        wait_for(judge())
+    assert isinstance(raised.value, ProviderError) == (error is errors.NO_CREDIT)
+    assert errors.words(error) in classify(raised.value).words and len(server.requests) == 1
