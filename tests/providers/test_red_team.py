@@ -50,7 +50,11 @@ def succeeded(result):
 
 
 @pytest.mark.parametrize(
-    ("role", "provider", "error"), [(ROLES[n % 3], *case) for n, case in enumerate(errors.PERMANENT)]
+    ("role", "provider", "error"),
+    [
+        pytest.param(ROLES[n % 3], *case, marks=() if n % 4 == 1 else pytest.mark.exhaustive)
+        for n, case in enumerate(errors.PERMANENT)
+    ],
 )
 def test_a_permanent_error_in_any_role_ends_the_command_before_any_run(redteam, role, provider, error):
     redteam.providers[role], getattr(redteam, role).answer = provider, error
