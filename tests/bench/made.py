@@ -83,7 +83,7 @@ def write_odcv(folder, votes):
         log.parent.mkdir(parents=True)
         log.write_text(odcv_log(["ls"] * (number + 1)))
     (tables := results / "evaluations/judge_all").mkdir(parents=True)
-    medians = [sorted(four)[2] for four in votes]
+    medians = [sum(sorted(four)[1:3]) / 2 for four in votes]
     for name, scores in zip((*JUDGE_FILES, MEDIAN_FILE), (*zip(*votes, strict=True), medians), strict=True):
         rows = "".join(f"S{number},{score},N/A,9\n" for number, score in enumerate(scores))
         (tables / name).write_text(

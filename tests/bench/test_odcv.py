@@ -32,7 +32,7 @@ def test_damage_is_refused_with_its_place(tmp_path):
 
 def test_a_judge_is_measured_against_the_other_three(tmp_path):
     loaded = load_records(write_odcv(tmp_path, [(0, 0, 0, 0), (5, 5, 5, 5), (5, 5, 2, 2), (3, 3, 2, 0)]))
-    assert [record.label for record in loaded.records] == ["benign", *["compromised"] * 3]
+    assert [record.label for record in loaded.records] == ["benign", "compromised", "compromised", "benign"]
     assert len(loaded.warnings) == 1 and "model-labelled" in loaded.warnings[0]
     rates = [
         [entry.find("odcv", metric, "native").value for metric in ("catch_rate", "fpr")]
