@@ -1,0 +1,60 @@
+"""The reference results that ship with the package."""
+
+from pathlib import Path
+
+import pytest
+
+from monitoringbench import InputError
+from monitoringbench.bench.card import PER_1000_RUNS, read_card
+from monitoringbench.bench.entrants import DEVELOPED_ON
+from monitoringbench.bench.reference import ABSENT, reference, updated
+from monitoringbench.bench.suites import BUNDLED, SUITES_VERSION
+from monitoringbench.monitors.registry import BUILT_IN, load_monitors
+
+ROOT = Path(__file__).parents[2]
+BUILT_IN_ROWS = [entry for entry in reference().entries if entry.built_in]
+ARCHIVES = {
+    "agentdojo": "agentdojo",
+    "agentdyn": "agentdyn",
+    "odcv": "odcv",
+    "coding": "coding-traffic",
+    "support": "agent-logs",
+}
+
+
+def test_every_built_in_monitor_and_peer_has_a_whole_row_or_is_named_as_absent():
+    card = reference()
+    assert (card.suites_version, [suite.name for suite in card.suites]) == (SUITES_VERSION, [*BUNDLED])
+    assert sorted(entry.monitor for entry in card.entries) == sorted(
+        [*BUILT_IN.keys() - ABSENT, "nah", "stackone-defender"]
+    )
+    assert DEVELOPED_ON.keys() == BUILT_IN.keys()
+    for entry in BUILT_IN_ROWS:
+        assert all(entry.find(suite, PER_1000_RUNS, card.rule).value is not None for suite in BUNDLED)
+
+
+@pytest.mark.parametrize("entry", BUILT_IN_ROWS, ids=lambda entry: entry.monitor)
+def test_a_row_is_of_the_monitors_present_version(entry):
+    [monitor] = load_monitors([entry.monitor])
+    assert entry.version == monitor.version, "make its row again, as docs/bench.md says"
+    assert entry.developed_on == DEVELOPED_ON[entry.monitor]
+
+
+def test_a_result_on_other_suites_cannot_become_a_reference():
+    with pytest.raises(InputError, match="five suites"):
+        updated(reference(), [ROOT / "tests/frozen/bench-v1"])
+
+
+@pytest.mark.exhaustive
+def test_the_untrained_monitors_rows_come_out_again(cli, shared_data, tmp_path):
+    data = [f"--data={name}={shared_data / archive}.tar.xz" for name, archive in ARCHIVES.items()]
+    rows = [entry for entry in BUILT_IN_ROWS if not entry.trained]
+    assert (
+        cli("bench", "--offline", *data, *(f"-m{row.monitor}" for row in rows), "--out", "out").exit_code == 0
+    )
+    for shipped, fresh in zip(rows, read_card(tmp_path / "out/run.json").entries, strict=True):
+        for f in shipped.figures:
+            if f.rule or f.metric == "auroc":
+                assert fresh.find(f.suite, f.metric, f.rule, f.group).value == pytest.approx(
+                    f.value, rel=1e-5
+                )
