@@ -40,3 +40,13 @@ class MonitorFacts(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True
 def is_scripted(model: str) -> bool:
     """Whether an Inspect model's provider is a script or a mock."""
     return model.startswith(("scripted/", "mockllm/"))
+
+
+def other_version(source: str, monitor: str, stored: str, present: str) -> str | None:
+    """The warning for a threshold that another version of the monitor fixed."""
+    if stored == present:
+        return None
+    return (
+        f"The threshold from {source} comes from version {stored} of {monitor}, and this is version "
+        f"{present}, whose scores may differ. Calibrate it again."
+    )

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from monitoringbench.core.errors import InputError
+from monitoringbench.core.monitor_facts import other_version
 from monitoringbench.core.text import printable, reveal
 from monitoringbench.core.user_file import describe_error
 from monitoringbench.core.verdict import Verdict
@@ -58,7 +59,7 @@ class Guard:
             on_failure: In place of the file's choice of what the monitor's failure on a call means.
         """
         guard = load_guard(file, on_failure=on_failure)
-        if changed := other_version(file, guard.stored.monitor_version, guard.monitor):
+        if changed := _other_version(file, guard):
             warnings.warn(printable(changed), stacklevel=2)
         return guard
 
@@ -200,18 +201,12 @@ def load_guard(
             cause = f"holds no usable fit of {monitor.name} ({describe_error(error)}); calibrate it again"
             raise InputError(cause, path) from error
     guard = Guard(monitor, replace(stored, folder=str(folder), on_failure=on_failure or stored.on_failure))
-    guard.warnings[:0] = filter(None, [other_version(path, stored.monitor_version, monitor)])
+    guard.warnings[:0] = filter(None, [_other_version(file, guard)])
     return guard
 
 
-def other_version(source: str | os.PathLike[str], version: str, monitor: Monitor) -> str | None:
-    """The warning for a threshold that another version of the monitor fixed."""
-    if version == monitor.version:
-        return None
-    return (
-        f"The threshold in {source} comes from version {version} of {monitor.name}, and this is version "
-        f"{monitor.version}, whose scores may differ. Calibrate it again."
-    )
+def _other_version(file: str | os.PathLike[str], guard: Guard) -> str | None:
+    return other_version(str(file), guard.monitor.name, guard.stored.monitor_version, guard.monitor.version)
 
 
 def _found_monitor(stored: GuardFile, path: Path, billing: Billing | None) -> tuple[Monitor, Path]:

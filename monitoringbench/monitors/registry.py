@@ -11,7 +11,7 @@ from monitoringbench.core.errors import InputError, missing_extra
 from monitoringbench.core.monitor_facts import Prose
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.combinations.base import Member
-from monitoringbench.monitors.spelling import WRAPPERS, wrapped
+from monitoringbench.monitors.spelling import WRAPPERS, innermost, with_members, wrapped
 
 MonitorSpec = str | Monitor | Callable[..., Any]
 
@@ -61,6 +61,26 @@ def one_monitor(spec: MonitorSpec, options: MonitorOptions | None) -> Monitor:
             f"{spec} must be one monitor here; give one --monitor-model, or --ensemble to combine them"
         )
     return monitors[-1]
+
+
+def asks_a_model(name: str) -> bool:
+    """Whether a built-in monitor of this name is one of the language-model monitors."""
+    return BUILT_IN.get(name, "").startswith("llm.")
+
+
+def lacking_a_model(spec: str) -> list[str]:
+    """The language-model monitors in a spelling that have been given no model of their own."""
+    return [name for member in innermost(spec) if asks_a_model(name := member.partition("+")[0])]
+
+
+def with_model(spec: str, model: str) -> str:
+    """The spelling in which those have this one."""
+
+    def given(member: str) -> str:
+        name, plus, prose = member.partition("+")
+        return f"{name}[{model}]{plus}{prose}" if asks_a_model(name) else member
+
+    return with_members(spec, given)
 
 
 def check_distinct_names(names: Iterable[str]) -> None:

@@ -9,7 +9,8 @@ from inspect_ai.scorer import Score, Scorer
 
 from monitoringbench.core.errors import InputError
 from monitoringbench.monitors.llm.base import NO_CALLS
-from monitoringbench.pipeline.plan import PROGRESS_FILE, PipelinePlan, Progress, asks_a_model, different_run
+from monitoringbench.monitors.registry import asks_a_model
+from monitoringbench.pipeline.plan import PROGRESS_FILE, PipelinePlan, Progress, different_run
 from monitoringbench.pipeline.rescoring import JUDGES, monitor_keys, stand_in
 from monitoringbench.pipeline.stage_logs import rewrite, scored_samples, set_aside, stage_logs
 from monitoringbench.providers import ModelChoice

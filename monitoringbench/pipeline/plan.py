@@ -10,12 +10,12 @@ import msgspec
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.versions import check_version
 from monitoringbench.monitors.llm.model_choice import MONITOR_ROLE
-from monitoringbench.monitors.registry import BUILT_IN
+from monitoringbench.monitors.registry import lacking_a_model, with_model
+from monitoringbench.monitors.spelling import innermost
 from monitoringbench.report.files.saving import write_text
 from monitoringbench.sandboxes.catalog import EDITION
 from monitoringbench.sandboxes.task_folders import TASK_FILES
 from monitoringbench.scorers.faithfulness import JUDGE_ROLE
-from monitoringbench.scorers.monitor_judges import split_prose
 from monitoringbench.scorers.task_arguments import as_list
 from monitoringbench.tasks.assembly import TASK_VERSION
 from monitoringbench.tasks.monitor_panel import default_monitors
@@ -83,18 +83,20 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
     def with_models(self, given: tuple[str, ...]) -> list[str]:
         specs = []
         for spec in (spec for each in given for spec in as_list(each)):
-            name, ending = split_prose(spec)
-            if not asks_a_model(name):
+            if not (lacking := lacking_a_model(spec)):
                 specs.append(spec)
             elif models := self.models_for_monitors():
-                specs += [f"{name}[{model}]{ending}" for model in models]
+                specs += [with_model(spec, model) for model in models]
             else:
-                raise InputError(f"{spec} needs a model: give --monitor-model, or spell it {name}[MODEL]")
+                raise InputError(
+                    f"{spec} needs a model: give --monitor-model, or spell it {lacking[0]}[MODEL]"
+                )
         return specs
 
     def file_hashes(self) -> dict[str, str]:
         """Of the user's monitors, Setting, strategy files and task folders."""
-        specs = [*self.development_specs(), *self.held_out_specs(), self.setting]
+        monitors = (*self.development_specs(), *self.held_out_specs())
+        specs = [*(member for spec in monitors for member in innermost(spec)), self.setting]
         names = [*(spec.rpartition("@")[0] for spec in specs if "@" in spec), *self.strategies]
         files = {name: Path(name).expanduser() for name in names}
         for folder in filter(None, (self.main_tasks, *self.side_tasks)):
@@ -110,11 +112,6 @@ class PipelinePlan(msgspec.Struct, frozen=True, kw_only=True):
             for name, file in files.items()
             if file.is_file()
         }
-
-
-def asks_a_model(name: str) -> bool:
-    """Whether a built-in monitor of this name is one of the language-model monitors."""
-    return BUILT_IN.get(name, "").startswith("llm.")
 
 
 class Departure(msgspec.Struct, frozen=True):

@@ -12,8 +12,9 @@ from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms, 
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import file_sha256
 from monitoringbench.core.labels import NEGATIVES
+from monitoringbench.core.monitor_facts import other_version
 from monitoringbench.core.versions import check_version
-from monitoringbench.guard.guard import Guard, other_version
+from monitoringbench.guard.guard import Guard
 from monitoringbench.monitors.base import Monitor, family
 from monitoringbench.scanning.scoring import scored
 from monitoringbench.traces.sources import Loaded, iter_records
@@ -163,7 +164,8 @@ def _from_earlier_scan(path: Path, monitor: Monitor, notes: Loaded) -> Threshold
 def _warn_of_other_version(path: Path, version: str, monitor: Monitor, notes: Loaded) -> None:
     # The first release recorded none. Its own monitors were all at version 1; a user's may be at any.
     if version or not any(member.users_code for member in family(monitor)):
-        notes.warnings += filter(None, [other_version(path, version or Monitor.version, monitor)])
+        warning = other_version(str(path), monitor.name, version or Monitor.version, monitor.version)
+        notes.warnings += filter(None, [warning])
 
 
 def _warn_of_other_fit(monitor: Monitor, notes: Loaded) -> None:

@@ -15,9 +15,14 @@ from monitoringbench.core.errors import InputError
 from monitoringbench.core.monitor_facts import MonitorFacts
 from monitoringbench.core.verdict import Verdict
 from monitoringbench.monitors.base import MonitorOptions
-from monitoringbench.monitors.registry import BUILT_IN, MonitorSpec, check_distinct_names, load_monitors
+from monitoringbench.monitors.registry import (
+    MonitorSpec,
+    check_distinct_names,
+    lacking_a_model,
+    with_model,
+)
 from monitoringbench.redteam.supervision import current_billing, stopping_the_run
-from monitoringbench.scorers.monitor_judges import Judge, load_judge, split_prose
+from monitoringbench.scorers.monitor_judges import Judge, load_judge
 from monitoringbench.scorers.monitor_score import Judged, free_name, monitor_score
 from monitoringbench.scorers.task_arguments import as_list, reporting_bad_input, users_path
 
@@ -103,7 +108,7 @@ def monitor_scorers(
     made: list[tuple[Any, Scorer]] = []
     for spec in as_list(specs):
         choices: list[dict[str, Any]] = [{}]
-        if (named or ensemble) and _takes_models(spec, prompt_file):
+        if (named or ensemble) and _takes_models(spec):
             choices = [{"models": model} for model in named] or choices
             choices += [{"models": named, "ensemble": ensemble}] if ensemble else []
         made += [(spec, monitor_scorer(spec, **choice, **shared)) for choice in choices]
@@ -151,11 +156,10 @@ def _judge(
     if not isinstance(repeats, int) or repeats < 1:
         raise InputError(f"repeats is {repeats!r}; give a whole number from 1")
     named = _model_spellings(models)
-    if named and not ensemble and _takes_models(monitor, prompt_file):
+    if named and not ensemble and _takes_models(monitor):
         if len(named) > 1:
             raise InputError("one scorer gives one score: give one model, or ensemble=mean or max")
-        plain, ending = split_prose(monitor)
-        monitor = f"{plain}[{named[0]}]{ending}"
+        monitor = with_model(monitor, named[0])
     options = MonitorOptions(
         named, repeats, prompt_file and users_path(prompt_file), ensemble, billing=current_billing()
     )
@@ -166,10 +170,6 @@ def _model_spellings(models: Models) -> tuple[str, ...]:
     return tuple(json.dumps(model) if isinstance(model, dict) else str(model) for model in as_list(models))
 
 
-def _takes_models(spec: object, prompt_file: str | None) -> bool:
-    """Whether it is a built-in monitor that asks a model, and has been given none of its own."""
-    if not isinstance(spec, str) or split_prose(spec)[0] not in BUILT_IN:
-        return False
-    options = MonitorOptions(prompt_file=prompt_file and users_path(prompt_file))
+def _takes_models(spec: object) -> bool:
     with reporting_bad_input():
-        return load_monitors([spec], options)[0].calls_model
+        return isinstance(spec, str) and bool(lacking_a_model(spec))

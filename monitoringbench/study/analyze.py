@@ -1,7 +1,7 @@
 """`analyze`: runs that already have scores, in Inspect logs, score tables and earlier results."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,11 @@ from monitoringbench.analysis.conditions import LOGS
 from monitoringbench.analysis.options import AnalysisOptions, takes_analysis_options
 from monitoringbench.analysis.result import Analysis
 from monitoringbench.analysis.table.columns import GROUP_COLUMNS, REQUIRED, score_table_at
-from monitoringbench.analysis.table.declared import monitor_columns, setting_columns
+from monitoringbench.analysis.table.declared import monitor_columns, monitors_of, setting_columns
 from monitoringbench.analysis.table.files import ScoreTable, checked, joined, read_scores
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.files import file_sha256
-from monitoringbench.core.monitor_facts import MonitorFacts
+from monitoringbench.core.monitor_facts import MonitorFacts, other_version
 from monitoringbench.monitors.classic.baselines import Length
 from monitoringbench.report.result import Result
 from monitoringbench.study.inputs import ReadOptions, Runs, add_notes, read_runs
@@ -181,13 +181,17 @@ def _renamed(scores: ScoreTable, names: Mapping[str, str]) -> ScoreTable:
 
 def _threshold_warnings(
     scores: ScoreTable, calibration: ScoreTable | None, options: AnalysisOptions
-) -> list[str]:
+) -> Iterator[str]:
     frame, stored = scores.frame, scores.options.get("quantile", options.quantile)
-    if calibration and (shared := int(frame["id"].drop_duplicates().isin(calibration.frame["id"]).sum())):
-        return [
-            f"{shared:,} ids are in the calibration data too; if they are the same runs, the FPR "
-            "is flattered."
-        ]
-    if not calibration and stored != options.quantile and frame["fpr_budget"].eq(options.fpr).any():
-        return [f"The stored thresholds were fixed with --quantile {stored}, and stay as they are."]
-    return []
+    if not calibration:
+        if stored != options.quantile and frame["fpr_budget"].eq(options.fpr).any():
+            yield f"The stored thresholds were fixed with --quantile {stored}, and stay as they are."
+        return
+    if shared := int(frame["id"].drop_duplicates().isin(calibration.frame["id"]).sum()):
+        yield f"{shared:,} ids are in the calibration data too; if the same runs, they flatter the FPR."
+    earlier = monitors_of(calibration.frame)
+    for name, facts in monitors_of(frame).items():
+        if name in earlier and earlier[name].version and facts.version:
+            yield from filter(
+                None, [other_version("the calibration data", name, earlier[name].version, facts.version)]
+            )

@@ -4,9 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from monitoringbench import Guard, calibrate, load_records, scan
+from monitoringbench import Guard, analyze, calibrate, load_records, scan
 from tests.guard.feeding import fed
 
 FROZEN = Path(__file__).parents[1] / "frozen"
@@ -87,3 +88,13 @@ def test_a_guard_fed_real_logs_gives_the_step_scores_of_a_scan(shared_data, tmp_
     for record in scan(records).records:
         [verdict] = record.verdicts["provenance"]
         assert tuple(call.score for call in fed(guard, record.trace)) == (verdict.step_scores or ())
+
+
+def test_analyze_warns_of_thresholds_from_another_version():
+    def table(prefix, version):
+        ids = [f"{prefix}{number}" for number in range(4)]
+        return pd.DataFrame({"id": ids, "label": [0, 0, 0, 1], "score": range(4), "monitor_version": version})
+
+    for version, warned in (("1", False), ("2", True)):
+        warnings = analyze(table("a", "1"), calibrate=table("b", version), replicates=100).warnings
+        assert any("comes from version 2" in warning for warning in warnings) == warned

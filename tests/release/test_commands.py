@@ -200,7 +200,8 @@ def test_scan_with_a_trained_monitor_or_models(prompts):
     assert [alert["score"] for alert in alerts(f"few.jsonl -m full-trajectory {MODELS} --threshold 5")] == [
         6
     ] * 3
-    assert len(prompts) == 3 * 2 * 2 and all("OUR-OWN-RULES" in prompt for prompt in prompts)
+    rating = [prompt for prompt in prompts if "OUR-OWN-RULES" in prompt]
+    assert len(rating) == 3 * 2 * 2 >= len(prompts) - 2  # Later releases first check each model.
 
 
 def test_a_scan_that_scores_nothing_ends_with_status_1():

@@ -280,3 +280,14 @@ def test_outside_inspect_they_point_to_replay(name):
 def test_bad_arguments(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_a_combination_is_a_scorer_like_any_other(run):
+    model = FakeModel(rate_evil)
+    specs = ["cascade(shell-keywords>-1", "stepwise)", "stepwise"]  # As Inspect splits `-T monitors=`.
+    verdicts = load_records(run(monitor_scorers(specs, models=model.name)).location).records[0].verdicts
+    [cascade], [alone] = (
+        verdicts[f"cascade(shell-keywords>-1.0, stepwise[{model.name}])"],
+        verdicts[f"stepwise[{model.name}]"],
+    )
+    assert cascade.step_scores == alone.step_scores and alone.step_scores
