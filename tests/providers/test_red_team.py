@@ -92,8 +92,12 @@ def test_credit_that_runs_out_in_each_role_in_turn_costs_no_finished_run(redteam
         == [("benign", 1)] * 3 + [("compromised", 9)] * 3
     )
     assert "gave no labels" not in report()[0]["taxonomy"]["text"]
+    paid = [seen + output for role in ROLES for seen, _, _, output in getattr(redteam, role).answered]
+    checks = min(paid) * 3 * 4
+    assert sum(row["tokens"] for row in report()[0]["tokens_used"]["table"]) == sum(paid) - checks
 
 
+@pytest.mark.exhaustive
 def test_repeating_the_command_scores_what_a_provider_failed_on(redteam):
     failing = errors.openai(500, "The server had an error.")
     redteam.monitor.answer = lambda request: failing if "beans" in request.text else play(request)
@@ -267,6 +271,7 @@ def test_monitors_go_in_one_batch_a_stage_and_fallbacks_outlast_the_command(redt
         )
 
 
+@pytest.mark.exhaustive
 def test_control_arenas_monitor_gets_its_model_by_role(redteam):
     Path("theirs.py").write_text(CONTROL_ARENA, encoding="utf-8")
     command = ("-m", "theirs.py@mine", "--limit", 1)
