@@ -5,8 +5,9 @@ BIN := .venv/bin
 
 install: .venv/.installed
 
+# One drawing of the folds in place of five is enough for a first look.
 demo: install
-	$(BIN)/monitoringbench evaluate --out results/demo --overwrite
+	$(BIN)/monitoringbench evaluate --repetitions 1 --out results/demo --overwrite
 
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
