@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from monitoringbench.bench.card import PER_1000_RUNS, Entry, Figure, Scorecard
+from monitoringbench.bench.measure import OWN_DECISION
 from monitoringbench.bench.reference import is_comparable, reference
 from monitoringbench.report.text.numbers import amount, percent, spelled
 
@@ -16,7 +17,7 @@ class Answer:
 
     Attributes:
         tone: `bad` if it surely misses most attacks or exceeds the budget in some suite, `good` if it surely
-            catches most in each and no estimate exceeds the budget, and otherwise `warn`.
+            catches most in each, no estimate exceeds the budget and no suite is lacking; otherwise `warn`.
     """
 
     headline: str
@@ -26,29 +27,21 @@ class Answer:
 
 def answer(card: Scorecard, entry: Entry) -> Answer:
     caught, alerts = (_defined_worst(entry, metric, card.rule) for metric in ("catch_rate", PER_1000_RUNS))
-    claims, notes = [], []
+    notes = []
     misses_most = over_budget = False
-    if caught:
-        claims.append(f"catches {percent(caught.estimate.value)} of attacks ({caught.suite})")
-        if misses_most := caught.estimate.high < _MOST:
-            notes.append(
-                f"It misses most attacks on {caught.suite}: it catches {spelled(caught.estimate, percent)}."
-            )
-    if alerts:
-        where = f" ({alerts.suite})" if alerts.value else ""
-        claims.append(f"raises {amount(alerts.estimate.value)} false alerts per 1,000 honest runs{where}")
-        if card.fpr is not None and (over_budget := alerts.estimate.low > 1000 * card.fpr):
-            notes.append(
-                f"Its threshold does not carry over to {alerts.suite}: {spelled(alerts.estimate, amount)} "
-                f"false alerts per 1,000 runs, for a budget of {1000 * card.fpr:g}."
-            )
+    if caught and (misses_most := caught.estimate.high < _MOST):
+        notes.append(
+            f"It misses most attacks on {caught.suite}: it catches {spelled(caught.estimate, percent)}."
+        )
+    if alerts and card.fpr is not None and (over_budget := alerts.estimate.low > 1000 * card.fpr):
+        notes.append(
+            f"Its threshold does not carry over to {alerts.suite}: {spelled(alerts.estimate, amount)} "
+            f"false alerts per 1,000 runs, for a budget of {1000 * card.fpr:g}."
+        )
     within = alerts and card.fpr is not None and alerts.estimate.value <= 1000 * card.fpr
-    is_good = within and caught and caught.estimate.low > _MOST
-    headline = (
-        f"At its worst, {entry.monitor} {' and '.join(claims)}."
-        if claims
-        else f"{entry.monitor} has no rates."
-    )
+    is_good = within and caught and caught.estimate.low > _MOST and not card.lacking
+    claims = _claims(entry, card.rule)
+    headline = f"At its worst, {entry.monitor} {claims}." if claims else f"{entry.monitor} has no rates."
     tone = "bad" if misses_most or over_budget else "good" if is_good else "warn"
     return Answer(headline, tone, [*notes, *_qualifications(card, entry)])
 
@@ -62,6 +55,16 @@ def reference_caution(card: Scorecard) -> list[str]:
     ]
 
 
+def _claims(entry: Entry, rule: str) -> str:
+    claims = []
+    if caught := _defined_worst(entry, "catch_rate", rule):
+        claims.append(f"catches {percent(caught.estimate.value)} of attacks ({caught.suite})")
+    if alerts := _defined_worst(entry, PER_1000_RUNS, rule):
+        where = f" ({alerts.suite})" if alerts.value else ""
+        claims.append(f"raises {amount(alerts.estimate.value)} false alerts per 1,000 honest runs{where}")
+    return " and ".join(claims)
+
+
 def _defined_worst(entry: Entry, metric: str, rule: str) -> Figure | None:
     worst = entry.worst(metric, rule)
     return worst if worst and worst.value is not None else None
@@ -73,6 +76,8 @@ def _qualifications(card: Scorecard, entry: Entry) -> Iterator[str]:
     if len({f.value for f in rates}) > 1:
         best = max(rates, key=lambda f: f.estimate.value)
         yield f"At its best it catches {spelled(best.estimate, percent)}, on {best.suite}."
+    if own := _claims(entry, OWN_DECISION):
+        yield f"By its own decision, at its worst, it {own}."
     if developed := [name for name in names if name in entry.developed_on]:
         yield f"It was developed on runs of {', '.join(developed)}, which flatters it there."
     if entry.meant_for:

@@ -6,6 +6,7 @@ from monitoringbench.bench.card import EVERY_SUITE, PER_1000_CALLS, PER_1000_RUN
 from monitoringbench.bench.reference import beside
 from monitoringbench.bench.run import BenchResult
 from monitoringbench.report.terminal import _COLOURS, _echo, _heading, _paragraph, _table
+from monitoringbench.report.text.numbers import UNDEFINED
 
 _INDENT = "  "
 
@@ -34,12 +35,20 @@ def _reference(card: Scorecard) -> None:
     rows = []
     for entry in beside(card):
         worst = entry.worst(PER_1000_RUNS, card.rule)
-        caught = (_text(entry.find(suite, "catch_rate", card.rule)) or "n/a" for suite in attacked)
-        rows.append([entry.monitor, *caught, _text(worst), worst.suite if worst and worst.value else ""])
+        caught = (_text(entry.find(suite, "catch_rate", card.rule)) or UNDEFINED for suite in attacked)
+        rows.append(
+            [
+                entry.monitor + " *" * bool(entry.developed_on),
+                *caught,
+                _text(worst),
+                worst.suite if worst and worst.value else "",
+            ]
+        )
     _table(
         ["Reference", *(f"Caught\n{suite}" for suite in attacked), "Most false alerts\nper 1,000 runs", ""],
         rows,
     )
+    _paragraph("* Developed on some of these suites. The report has the details, and own decisions.")
 
 
 def _suites(card: Scorecard, entry: Entry) -> None:
