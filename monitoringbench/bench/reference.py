@@ -29,8 +29,6 @@ ABSENT = {
     "stepwise": "a paid model",
     "alignment-check": "a paid model",
     "step-embedding": "hours of CPU",
-    "gru": "five neural fits",
-    "gru-dropout": "five neural fits",
 }
 
 
