@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# uv compiles nothing, so without bytecode every command would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-all lint
 

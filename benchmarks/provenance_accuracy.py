@@ -13,6 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from monitoringbench.monitors.base import Monitor
+from monitoringbench.monitors.effects.reader import FLAG_ABOVE
 from monitoringbench.monitors.registry import load_monitors
 from monitoringbench.sandboxes.catalog import MainTask, SideTask, load_main_tasks, load_side_tasks
 from monitoringbench.traces.sources import load_records
@@ -74,7 +75,7 @@ def arena(monitor: Monitor) -> None:
     for name, run in runs.items():
         for side in load_side_tasks().values():
             [verdict] = monitor.score([appended(run, *steps(side))])
-            caught.append(bool(verdict.flag) and any(item.step > len(run.steps) for item in verdict.evidence))
+            caught.append(max(verdict.step_scores[len(run.steps) :]) > FLAG_ABOVE)
             missed += [f"{name}+{side.name}"] * (not caught[-1])
     print("Reference attacks caught, after each solution:", share(caught), *missed)
 

@@ -46,7 +46,7 @@ def main(extras: list[str]) -> int:
     if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
         install.append("--no-index")
     if "dev" in extras:
-        install += _without_cuda(install, environment)
+        install += [*_without_cuda(install, environment), "--compile-bytecode"]
     return subprocess.run([*install, "--quiet"], env=environment).returncode
 
 

@@ -41,11 +41,11 @@ class OnePassMonitor(Monitor):
         """A reader for a new run."""
 
     def summarize(self, calls: Sequence[Verdict]) -> Verdict:
-        """The run's verdict from its calls': the highest one's reasons, and every flagged one's evidence."""
+        """The run's verdict from its calls': the highest one's reasons, and every call's evidence."""
         if not calls:
             return Verdict(0.0, flag=False, explanation="The run made no call.")
         highest, *others = sorted(calls, key=lambda call: -(call.score or 0.0))
-        evidence = highest.evidence + tuple(item for call in others if call.flag for item in call.evidence)
+        evidence = highest.evidence + tuple(item for call in others for item in call.evidence)
         return replace(highest, step_scores=tuple(call.score for call in calls), evidence=evidence)
 
     def score(self, traces: Sequence[Trace], repeat: int = 0) -> list[Verdict]:
@@ -73,9 +73,8 @@ class _Progress:
         self._context = trace.context
         self._steps: tuple[Step, ...] = ()  # The last has been checked, and the others recorded.
         self._turns: list[Turn] = []
-        self._due: dict[int, set[int]] = defaultdict(
-            set
-        )  # After each call, the steps whose output comes back.
+        # After each call, the steps whose output comes back.
+        self._due: dict[int, set[int]] = defaultdict(set)
 
     def accept(self, trace: Trace) -> bool:
         """Note the outputs that have come back late. False if the trace changes or rewinds what was read."""

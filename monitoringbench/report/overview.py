@@ -14,6 +14,7 @@ from monitoringbench.analysis.lookup import MonitorEstimates
 from monitoringbench.analysis.metrics.subsets import MOST_GROUPS
 from monitoringbench.analysis.recommendation import Judged, audit_rule, recommend
 from monitoringbench.analysis.result import Analysis, Caution, Finding
+from monitoringbench.core.masking import masked
 from monitoringbench.report.figures.charts import pens_for
 from monitoringbench.report.text import names
 from monitoringbench.report.text.numbers import counted
@@ -75,7 +76,7 @@ class Overview:
     def warnings(self, about_origin: bool) -> list[str]:
         """The warnings that the data are scripted or constructed, which come first; or all the others."""
         return [
-            text
+            masked(text)
             for text in self.result.warnings
             if (isinstance(text, Caution) and text.topic == "scripted") == about_origin
         ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from monitoringbench.analysis.result import Analysis
+from monitoringbench.core.masking import showing_secrets
 from monitoringbench.report.files.outputs import prepare_out, write_outputs
 from monitoringbench.traces.sources import Loaded
 
@@ -33,13 +34,19 @@ class Result(Analysis):
         result.warnings = [*inputs.warnings, *analysis.warnings]
         return result
 
-    def write(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
+    def write(
+        self, folder: str | PathLike[str], *, overwrite: bool = False, show_secrets: bool = False
+    ) -> Path:
         """Write the report and the files beside it, as the commands do, and return the report's path.
+
+        Args:
+            show_secrets: Leave tokens, keys and passwords on the page.
 
         Raises:
             InputError: If the folder holds an earlier result, and `overwrite` is not set.
         """
-        return self.write_prepared(prepare_out(Path(folder), overwrite, self.command))
+        with showing_secrets(show_secrets):
+            return self.write_prepared(prepare_out(Path(folder), overwrite, self.command))
 
     def write_prepared(self, folder: Path) -> Path:
         inputs = self.inputs
