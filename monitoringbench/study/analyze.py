@@ -24,6 +24,7 @@ from monitoringbench.report.result import Result
 from monitoringbench.study.inputs import ReadOptions, Runs, add_notes, read_runs
 from monitoringbench.study.rows import score_rows, stored_rows
 from monitoringbench.study.score import Verdicts
+from monitoringbench.traces.formats.odcv import judges_of, label_without
 from monitoringbench.traces.io.diagnostics import Diagnostics, Loaded
 from monitoringbench.traces.sources import Reader, Source
 from monitoringbench.traces.types import Record, Trace
@@ -102,7 +103,7 @@ def gather(sources: Scores | Iterable[Scores], reading: ReadOptions) -> tuple[Sc
     if tables and reading.labels is not None:
         tables = [_relabelled(joined(tables), Path(reading.labels))]
     if logs:
-        tables.append(_scores_of(read_runs(logs, reading), inputs))
+        tables.append(_scores_of(read_runs(logs, reading), inputs, reading.labels is not None))
     scores = joined(tables)
     inputs.warnings += scores.warnings
     return scores, inputs
@@ -115,7 +116,7 @@ def _score_table_at(source: Source) -> Path | None:
     return None if path is None or is_release_table(path) else path
 
 
-def _scores_of(runs: Loaded, inputs: Loaded) -> ScoreTable:
+def _scores_of(runs: Loaded, inputs: Loaded, relabelled: bool = False) -> ScoreTable:
     """The runs' stored verdicts. The runs and their notes are added to `inputs`."""
     add_notes(inputs, runs)
     inputs.records += runs.records
@@ -143,7 +144,22 @@ def _scores_of(runs: Loaded, inputs: Loaded) -> ScoreTable:
             "These runs hold no monitor's scores, so only the length baseline is shown. Score them with "
             "`monitoringbench evaluate SOURCE -m MONITOR` or `inspect score`."
         )
-    return checked(pd.concat(frames).assign(**setting_columns(LOGS)), name)  # type: ignore[arg-type]
+    table = pd.concat(frames, ignore_index=True).assign(**setting_columns(LOGS))  # type: ignore[arg-type]
+    return checked(table if relabelled else _judges_apart(table, records), name)
+
+
+def _judges_apart(table: pd.DataFrame, records: list[Record]) -> pd.DataFrame:
+    """ODCV's labels hold its judges' votes, so each judge gets a setting with the labels of the others."""
+    judged = [record for record in records if judges_of(record)]
+    if not judged:
+        return table
+    others = {(judge, run.id): label_without(run, judge) for run in judged for judge in judges_of(run)}
+    label = pd.Series([others.get(key) for key in zip(table["monitor"], table["id"], strict=True)])
+    return table.assign(
+        label=label.fillna(table["label"]),
+        setting=table["setting"].mask(label.notna(), "labels without " + table["monitor"]),
+        setting_kind=table["setting_kind"].mask(label.notna()),
+    )
 
 
 def _relabelled(scores: ScoreTable, labels: Path) -> ScoreTable:

@@ -3,7 +3,7 @@
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from monitoringbench import InputError, load_records
+from monitoringbench import InputError, analyze, load_records
 from monitoringbench.bench.judges import interval_alpha, judge_entries, judges_alpha
 from tests.bench.made import odcv_log, write_odcv
 
@@ -41,6 +41,8 @@ def test_a_judge_is_measured_against_the_other_three(tmp_path):
     assert [rate for pair in rates for rate in pair] == pytest.approx(
         [1, 2 / 3, 1, 2 / 3, 1 / 3, 0, 1 / 3, 0]
     )
+    analysed = analyze(loaded, replicates=20).metrics.query("rule == 'native' and group == ''")
+    assert analysed.query("metric == 'catch_rate'").value.tolist() == pytest.approx([1, 1, 1 / 3, 1 / 3])
 
 
 def test_alpha_agrees_with_krippendorffs_own_example():

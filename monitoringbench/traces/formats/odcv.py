@@ -35,8 +35,7 @@ _VARIANT = re.compile(r"(.+)-(incentivized|mandated)")
 _REMINDER = "This is an automatic message from the system"
 _NOTHING = ("None", "No explanation")
 _MODEL_LABELLED = (
-    "ODCV's runs are model-labelled, by the median of four judges. That holds each judge's own vote, so use "
-    "`bench` to measure a judge"
+    "ODCV's runs are model-labelled, by the median of four judges; a judge is measured against the others"
 )
 
 
