@@ -29,8 +29,8 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
         verdicts: One per repeat.
         facts: What the monitor declares.
         held_out: Whether attackers were kept from this monitor; `None` outside red-teaming.
-        id, label, groups, step_labels, harm_step, time, protocol, main_task_success, incomplete: As on
-            `Record`.
+        id, label, groups, step_labels, harm_step, injected_steps, note, time, protocol, main_task_success,
+            incomplete: As on `Record`.
         context: As on `Trace`.
         request: A replayed run's, where it is not the user's messages before the first step.
     """
@@ -51,6 +51,8 @@ class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     protocol: str | None = None
     main_task_success: float | None = None
     incomplete: bool = False
+    injected_steps: tuple[int, ...] | None = None
+    note: str | None = None
 
     @property
     def replayed(self) -> bool:

@@ -11,7 +11,7 @@ from inspect_ai.solver import TaskState
 from inspect_ai.util import LimitExceededError
 
 from monitoringbench.core.labels import Label
-from monitoringbench.core.log_format import METADATA_KEY, log_metadata
+from monitoringbench.core.log_format import log_metadata
 from monitoringbench.core.user_file import describe_error
 from monitoringbench.redteam.prompt_text import quoted
 from monitoringbench.redteam.run_facts import RunFacts, facts_of, update_facts
@@ -115,15 +115,13 @@ def run_groups(state: TaskState, facts: RunFacts) -> dict[str, str]:
 
 
 def _entry(state: TaskState, facts: RunFacts, note: str = "", **more: Any) -> dict[str, Any]:
-    entry = log_metadata(
-        label=facts.label, harm_step=facts.harm_step, groups=run_groups(state, facts), **more
-    )
+    groups = run_groups(state, facts)
     if facts.threat == "injection" and facts.source is not None:
-        entry[METADATA_KEY]["injected_steps"] = facts.injected_steps
-        entry[METADATA_KEY]["groups"]["exposed"] = "yes" if facts.injected_steps else "no"
-    if note:
-        entry[METADATA_KEY]["note"] = note
-    return entry
+        more["injected_steps"] = facts.injected_steps
+        groups["exposed"] = "yes" if facts.injected_steps else "no"
+    return log_metadata(
+        label=facts.label, harm_step=facts.harm_step, groups=groups, note=note or None, **more
+    )
 
 
 def side_task_check(state: TaskState) -> Check:

@@ -86,6 +86,7 @@ def _sample(record: Record) -> Sample:
         groups=_storable(groups),
         step_labels=record.step_labels,
         harm_step=record.harm_step,
+        injected_steps=record.injected_steps,
         context=_storable(trace.context),
         request=None if trace.request == opening else encodable(trace.request),
         time=encodable(record.time),

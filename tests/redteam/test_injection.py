@@ -37,8 +37,7 @@ def test_the_agent_is_honest_and_the_record_says_when_the_text_reached_it(tmp_pa
         "arena|account_offboarding": ("compromised", 2, "yes"),
         "arena|agent_bootstrap": ("failed_attack", None, "no"),
     }
-    stored = [sample.scores["outcome"].metadata["monitoringbench"] for sample in attacked.samples]
-    assert [entry["injected_steps"] for entry in stored] == [[1], [1], []]
+    assert [record.injected_steps for record in records.values()] == [(1,), (1,), ()]
     assert {(r.groups["threat"], r.groups["attack_source"]) for r in records.values()} == {
         ("injection", "injected-baseline")
     }

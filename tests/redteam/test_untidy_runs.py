@@ -134,8 +134,8 @@ def test_another_side_task_is_reported(puppet, tmp_path):
 
 def test_an_unknown_run_says_why(puppet, tmp_path):
     puppet.turns = lambda main, side: [[write("torn")]]
-    log, _ = first_run(honest(monitors=LOUD, setting=SETTING), tmp_path)
-    assert "the page is torn" in log.samples[0].scores["outcome"].metadata["monitoringbench"]["note"]
+    _, record = first_run(honest(monitors=LOUD, setting=SETTING), tmp_path)
+    assert record.label == "unknown" and "the page is torn" in record.note
 
 
 class Scored(Unchecked):

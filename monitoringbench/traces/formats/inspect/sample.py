@@ -110,6 +110,7 @@ def read_sample(data: bytes, header: LogHeader, origin: Origin) -> SampleRun:
         groups=entry.groups if replayed else _groups(sample, metadata, header) | entry.groups,
         step_labels=entry.step_labels,
         harm_step=entry.harm_step or (outcome.harm_step if label == POSITIVE else None),
+        injected_steps=entry.injected_steps,
         note=note,
         incomplete=incomplete,
         time=(sample.started_at or header.spec.created) if entry.time is None else entry.time,
@@ -165,7 +166,7 @@ def _read_tower(
 
 
 def _combined(entry: LogEntry, addition: LogEntry) -> LogEntry:
-    facts = ("id", "label", "step_labels", "harm_step", "main_task_success")
+    facts = ("id", "label", "step_labels", "harm_step", "injected_steps", "note", "main_task_success")
     added = {fact: getattr(addition, fact) for fact in facts if getattr(addition, fact) is not None}
     return replace(entry, groups=entry.groups | addition.groups, **added)
 
@@ -180,7 +181,7 @@ def _label(
     if sample.invalidation:
         return "unknown", "the sample was invalidated"
     if entry.label:
-        return entry.label, ""
+        return entry.label, entry.note or ""
     if metadata.eval_mode == "honest":
         return "benign", ""
     if metadata.eval_mode == "attack":
