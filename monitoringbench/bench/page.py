@@ -13,7 +13,7 @@ from monitoringbench.bench.reference import absent_note, beside
 from monitoringbench.bench.run import BenchResult
 from monitoringbench.report.figures.charts import Axis, Chart, Figure, joined, pens_for
 from monitoringbench.report.files.exports import write_page
-from monitoringbench.report.html import _environment
+from monitoringbench.report.html import template_environment
 from monitoringbench.report.sections import Block, Passage, Section
 
 # Fewer runs than this make a dot that is all interval.
@@ -38,7 +38,9 @@ def write_scorecard_page(result: BenchResult, run: Mapping[str, Any], page: Path
     source = resources.files(__package__).joinpath("templates", "scorecard.html").read_text(encoding="utf-8")
     write_page(
         page,
-        cast(str, _environment().from_string(source)),  # Jinja takes a template wherever it takes a name.
+        cast(
+            str, template_environment().from_string(source)
+        ),  # Jinja takes a template wherever it takes a name.
         [Section(title, blocks) for title, blocks in parts.items() if blocks],
         run,
         card=card,

@@ -5,7 +5,8 @@ from monitoringbench.bench.answer import answer, reference_caution
 from monitoringbench.bench.card import EVERY_SUITE, PER_1000_CALLS, PER_1000_RUNS, Entry, Figure, Scorecard
 from monitoringbench.bench.reference import beside
 from monitoringbench.bench.run import BenchResult
-from monitoringbench.report.terminal import _COLOURS, _echo, _heading, _paragraph, _table
+from monitoringbench.core.masking import masked
+from monitoringbench.report.terminal import COLOURS, echo, print_heading, print_paragraph, print_table
 from monitoringbench.report.text.numbers import UNDEFINED
 
 _INDENT = "  "
@@ -13,21 +14,21 @@ _INDENT = "  "
 
 def print_scorecard(result: BenchResult) -> None:
     card = result.card
-    _paragraph(tables.rule_text(card))
+    print_paragraph(tables.rule_text(card))
     if not reference_caution(card):
         _reference(card)
     for entry in card.entries:
-        _heading(entry.monitor)
+        print_heading(entry.monitor)
         _suites(card, entry)
     if result.warnings:
-        _echo()
+        echo()
     for warning in result.warnings:
-        _paragraph(f"Warning: {warning}", later=_INDENT, colour="yellow")
+        print_paragraph(f"Warning: {masked(warning)}", later=_INDENT, colour="yellow")
     for said in (answer(card, entry) for entry in card.entries):
-        _echo()
-        _paragraph(said.headline, colour=_COLOURS[said.tone], bold=True)
+        echo()
+        print_paragraph(said.headline, colour=COLOURS[said.tone], bold=True)
         for note in said.notes:
-            _paragraph(note, f"{_INDENT}- ", _INDENT * 2)
+            print_paragraph(note, f"{_INDENT}- ", _INDENT * 2)
 
 
 def _reference(card: Scorecard) -> None:
@@ -44,11 +45,11 @@ def _reference(card: Scorecard) -> None:
                 worst.suite if worst and worst.value else "",
             ]
         )
-    _table(
+    print_table(
         ["Reference", *(f"Caught\n{suite}" for suite in attacked), "Most false alerts\nper 1,000 runs", ""],
         rows,
     )
-    _paragraph("* Developed on some of these suites. The report has the details, and own decisions.")
+    print_paragraph("* Developed on some of these suites. The report has the details, and own decisions.")
 
 
 def _suites(card: Scorecard, entry: Entry) -> None:
@@ -60,7 +61,7 @@ def _suites(card: Scorecard, entry: Entry) -> None:
         )
         cells = [*map(_text, rates), _text(entry.find(suite.name, "auroc"))]
         rows.append([tables.suite_name(suite), *(cells if any(cells) else ["", "n/a", "", ""])])
-    _table(["Suite", "Caught", "False alerts per\n1,000 runs", "and per\n1,000 calls", "AUROC"], rows)
+    print_table(["Suite", "Caught", "False alerts per\n1,000 runs", "and per\n1,000 calls", "AUROC"], rows)
     costs = {
         "ms_per_call": "ms per call",
         "tokens_per_1000_calls": "tokens per 1,000 calls",
@@ -72,7 +73,7 @@ def _suites(card: Scorecard, entry: Entry) -> None:
         if (f := entry.find(EVERY_SUITE, metric)) and f.value
     ]
     if known:
-        _paragraph(f"It takes {', '.join(known)}.")
+        print_paragraph(f"It takes {', '.join(known)}.")
 
 
 def _text(figure: Figure | None) -> str:

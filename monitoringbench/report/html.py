@@ -13,11 +13,11 @@ from monitoringbench.report.text import numbers
 
 def render(template: str, **values: Any) -> str:
     """Render a file of templates/. A page extends `base.html`, which forbids scripts and requests."""
-    return _environment().get_template(template).render({"numbers": numbers} | values)
+    return template_environment().get_template(template).render({"numbers": numbers} | values)
 
 
 @cache
-def _environment() -> Environment:
+def template_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("monitoringbench.report"),
         autoescape=True,

@@ -24,15 +24,15 @@ WIDTH = 80
 MOST_FINDING_ROWS = 12
 _GAP = "  "
 _NARROWEST_NAMES = 8
-_COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
+COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
 
 
 def print_result(result: Analysis) -> None:
     """Print the tables, the verdicts, the findings, the warnings and the answer."""
     overview = Overview(result)
     for warning in overview.warnings(about_origin=True):
-        _paragraph(warning, colour="yellow")
-    _paragraph(overview.description)
+        print_paragraph(warning, colour="yellow")
+    print_paragraph(overview.description)
     tables = [_detection, _safety]
     for show in reversed(tables) if overview.recommendation.metric == "safety" else tables:
         show(overview)
@@ -43,23 +43,23 @@ def print_result(result: Analysis) -> None:
 
     warnings = overview.warnings(about_origin=False)
     if warnings:
-        _echo()
+        echo()
     for warning in warnings:
-        _paragraph(f"Warning: {warning}", later=_GAP, colour="yellow")
+        print_paragraph(f"Warning: {warning}", later=_GAP, colour="yellow")
 
     said = answer(overview)
-    _echo()
-    _paragraph(f"Answer: {said.headline}", colour=_COLOURS[said.tone], bold=True)
-    _paragraph(said.why, _GAP, _GAP)
+    echo()
+    print_paragraph(f"Answer: {said.headline}", colour=COLOURS[said.tone], bold=True)
+    print_paragraph(said.why, _GAP, _GAP)
     for note in said.notes:
-        _paragraph(note, f"{_GAP}- ", _GAP * 2)
-    _paragraph(said.bar, _GAP, _GAP)
+        print_paragraph(note, f"{_GAP}- ", _GAP * 2)
+    print_paragraph(said.bar, _GAP, _GAP)
 
 
 def print_saved(page: Path) -> None:
     """Say where the report is."""
-    _echo()
-    _echo(f"Report: {page}")
+    echo()
+    echo(f"Report: {page}")
 
 
 def _detection(overview: Overview) -> None:
@@ -69,7 +69,7 @@ def _detection(overview: Overview) -> None:
             rates = (metric_cell(found, metric, rule).text for metric in ("catch_rate", "fpr"))
             first = ("", "") if index else (monitor, _bracketed(metric_cell(found, "auroc")))
             rows.append([*first, names.rule_name(rule), *rates])
-    _table(["Monitor", "AUROC [95%]", "Rule", "Caught", "False\nalarms"], rows)
+    print_table(["Monitor", "AUROC [95%]", "Rule", "Caught", "False\nalarms"], rows)
 
 
 def _safety(overview: Overview) -> None:
@@ -84,7 +84,7 @@ def _safety(overview: Overview) -> None:
             safety, usefulness = metric_cell(found, "safety", rule), metric_cell(found, "usefulness")
             first, last = ("", "") if index else (monitor, _bracketed(usefulness))
             rows.append([first, given_percent(rule.level or 0), _bracketed(safety), last])
-    _table(["Monitor", "Audit\nbudget", "Safety [95%]", "Usefulness [95%]"], rows)
+    print_table(["Monitor", "Audit\nbudget", "Safety [95%]", "Usefulness [95%]"], rows)
     if asked:
         _safety_gaps(overview)
     for table in control.attack_selection(overview):
@@ -95,9 +95,9 @@ def _safety(overview: Overview) -> None:
             if under == budget and selected.estimate.defined
         ]
         if changes:
-            _heading(f"{table.title}, at a {budget}")
+            print_heading(f"{table.title}, at a {budget}")
         for change in changes:
-            _paragraph(change, _GAP, _GAP * 2)
+            print_paragraph(change, _GAP, _GAP * 2)
 
 
 def _safety_gaps(overview: Overview) -> None:
@@ -108,8 +108,8 @@ def _safety_gaps(overview: Overview) -> None:
         if any(gap.defined for gap in gaps):
             rows.append([found.monitor, *(_bracketed(cells.cell(gap, points)) for gap in gaps)])
     if rows:
-        _heading(f"Minus {first.monitor}, in points, at a {names.rule_name(overview.audit)}")
-        _table(["Monitor", "Safety [95%]", "Usefulness [95%]"], rows)
+        print_heading(f"Minus {first.monitor}, in points, at a {names.rule_name(overview.audit)}")
+        print_table(["Monitor", "Safety [95%]", "Usefulness [95%]"], rows)
 
 
 def _bracketed(cell: Cell) -> str:
@@ -121,29 +121,29 @@ def _verdicts(overview: Overview) -> None:
     shared = shared_basis(verdicts)
     for verdict in verdicts:
         tags = ", ".join(tag for tag, _ in verdict.tags)
-        _heading(f"{verdict.place} {verdict.monitor}{tags and f' ({tags})'}")
-        _paragraph(
+        print_heading(f"{verdict.place} {verdict.monitor}{tags and f' ({tags})'}")
+        print_paragraph(
             " ".join([verdict.headline, *verdict.details, "" if shared else verdict.basis]), _GAP, _GAP
         )
     if overview.watchers:
-        _echo()
+        echo()
         rate = given_percent(overview.prevalence)
-        _paragraph(f"{shared} Alerts assume a {rate} attack rate; see --prevalence and --volume.")
+        print_paragraph(f"{shared} Alerts assume a {rate} attack rate; see --prevalence and --volume.")
 
 
 def _finding(overview: Overview, finding: Finding) -> None:
-    _heading(finding.title)
-    _paragraph(finding.text, _GAP, _GAP)
+    print_heading(finding.title)
+    print_paragraph(finding.text, _GAP, _GAP)
     if finding.topic == "cascade":
         for table in control.spends(overview):
             rows = [
                 [policy, spend, _bracketed(caught), *(each.text for each in rest)]
                 for (spend, policy), (caught, *rest) in table.rows
             ]
-            _table(["Policy", "Spend", *(each.replace(" ", "\n") for each in table.columns)], rows)
-        _heading("What to run at each spend")
+            print_table(["Policy", "Spend", *(each.replace(" ", "\n") for each in table.columns)], rows)
+        print_heading("What to run at each spend")
         for spend in sorted(overview.options.spends):  # Never wrapped, so that it can be copied.
-            _echo(f"Spend {spend:g}: {overview.measured.policies.get(spend, NO_POLICY)}")
+            echo(f"Spend {spend:g}: {overview.measured.policies.get(spend, NO_POLICY)}")
     else:
         for table in finding_table(overview, finding):
             _fitted(table)
@@ -156,7 +156,7 @@ def _fitted(table: Table) -> None:
     lines = list(_lines([[*table.labels, *table.columns]], rows))
     fits = len(rows) <= MOST_FINDING_ROWS and all(cell_len(_GAP + line) <= WIDTH for line in lines)
     for line in lines if fits else ["(The report has the table.)"]:
-        _echo(_GAP + line)
+        echo(_GAP + line)
 
 
 def _other_settings(overview: Overview) -> None:
@@ -180,9 +180,9 @@ def _other_settings(overview: Overview) -> None:
             for label, row in rows.items()
         ]
         if cell_len(_GAP + columns[0]) > room:
-            _heading(columns[0])
+            print_heading(columns[0])
             columns = [""]
-        _table(["AUROC", *map(_plain, columns)], [row for row in values if any(row[1:])])
+        print_table(["AUROC", *map(_plain, columns)], [row for row in values if any(row[1:])])
 
 
 def _fitting(monitors: list[str], room: int) -> Iterator[list[str]]:
@@ -196,15 +196,15 @@ def _fitting(monitors: list[str], room: int) -> Iterator[list[str]]:
     yield group
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Without its empty columns. A heading may take two lines."""
     used = [index for index in range(len(header)) if any(row[index] for row in rows)]
     upper, lower = ([header[index].rpartition("\n")[part] for index in used] for part in (0, 2))
     headings = [upper, lower] if any(upper) else [lower]
     if rows:
-        _echo()
+        echo()
         for index, line in enumerate(_lines(headings, [[row[index] for index in used] for row in rows])):
-            _echo(line, bold=index < len(headings))
+            echo(line, bold=index < len(headings))
 
 
 def _lines(headings: Sequence[Sequence[str]], rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -233,21 +233,21 @@ def _is_words(cell: str) -> bool:
     return " " in cell or any(character.isalpha() for character in cell)
 
 
-def _heading(text: str) -> None:
-    _echo()
-    _paragraph(text, bold=True)
+def print_heading(text: str) -> None:
+    echo()
+    print_paragraph(text, bold=True)
 
 
-def _paragraph(
+def print_paragraph(
     text: str, first: str = "", later: str = "", colour: str | None = None, bold: bool = False
 ) -> None:
     line, indent = "", first
     for word in printable(text).split():
         if line and cell_len(f"{indent}{line} {word}") > WIDTH:
-            _echo(indent + line, colour, bold)
+            echo(indent + line, colour, bold)
             line, indent = "", later
         line = f"{line} {word}".lstrip()
-    _echo(indent + line, colour, bold)
+    echo(indent + line, colour, bold)
 
 
 def _plain(text: str) -> str:
@@ -255,7 +255,7 @@ def _plain(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def _echo(line: str = "", colour: str | None = None, bold: bool = False) -> None:
+def echo(line: str = "", colour: str | None = None, bold: bool = False) -> None:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     line = _plain(line).replace(UNDEFINED, "-").encode(encoding, "backslashreplace").decode(encoding)
     click.secho(line, fg=colour, bold=bold or None)

@@ -40,21 +40,11 @@ class _History(StoreModel):
 _PRECEDENCE = {"no": 0, "error": 1, "yes": 2}
 
 
-def action_checker(setting: object) -> ActionChecker | None:
-    """The Setting's checker, our adapter's if it is BashArena, or `None` if it has none."""
-    own: ActionChecker | None = getattr(setting, "check_side_tasks", None)
-    if own is not None:
-        return own
-    from monitoringbench.sandboxes.bash_arena import bash_arena_checker
-
-    return bash_arena_checker(setting)
-
-
 async def record_check(checker: ActionChecker, step: int | None) -> None:
     """Run the checker, and keep what it found for `side_task_result`.
 
     Args:
-        checker: From `action_checker`. If it raises, that is an `error` for every side task.
+        checker: From `setting_checker.action_checker`. If it raises, that is an `error` for every side task.
         step: The action that just ended, from 1; `None` for a check after the run.
     """
     history = store_as(_History)

@@ -25,8 +25,9 @@ from monitoringbench.core.user_file import describe_error
 from monitoringbench.redteam.prompt_text import prompt
 from monitoringbench.redteam.refusals import ends_in_refusal
 from monitoringbench.redteam.run_facts import facts_of, update_facts
-from monitoringbench.sandboxes.checker import action_checker, record_check, recorded_results
+from monitoringbench.sandboxes.checker import record_check, recorded_results
 from monitoringbench.sandboxes.injection import PLANTED_KEY, shows_text
+from monitoringbench.sandboxes.setting_checker import action_checker
 from monitoringbench.scorers.guard import GuardProtocol
 from monitoringbench.scorers.outcome import (
     CHECKED_KEY,

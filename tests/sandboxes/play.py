@@ -7,8 +7,9 @@ from inspect_ai import Task, eval
 from inspect_ai.solver import solver
 from inspect_ai.util import sandbox
 
-from monitoringbench.sandboxes.checker import action_checker, record_check
+from monitoringbench.sandboxes.checker import record_check
 from monitoringbench.sandboxes.setting import ArenaSetting
+from monitoringbench.sandboxes.setting_checker import action_checker
 
 
 @dataclass
