@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.labels import LABELS
 from monitoringbench.study.protocol.corpus import transcript_digest
+from monitoringbench.traces.formats.agentdojo import paper_order
 from monitoringbench.traces.populations import select
 from monitoringbench.traces.sources import SCRIPTED, Loaded, Reader, Source, load_records
 from monitoringbench.traces.types import Record, Trace
@@ -94,13 +95,18 @@ def read_inputs(
         add_notes(notes, loaded)
         if not (kept := select(loaded.records, population)):
             raise InputError(f"population {population} keeps none of the {len(loaded.records):,} runs")
-        return sorted(kept, key=lambda record: (transcript_digest(record.trace), record.label, record.id))
+        return sorted(kept, key=_own_order)
 
     if sources is None or (isinstance(sources, tuple) and not sources):
         sources = SCRIPTED
     if test is None:
         return Inputs(read(sources, reading), None, notes)
     return Inputs(read(sources, replace(reading, labels=None)), read(test, reading), notes)
+
+
+def _own_order(record: Record) -> tuple[str, ...]:
+    # A neural monitor's fit depends on the order, so the paper's runs keep the paper's.
+    return paper_order(record), transcript_digest(record.trace), record.label, record.id
 
 
 def _name(source: object) -> Source:

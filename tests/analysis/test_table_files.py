@@ -141,7 +141,9 @@ def test_tables_join_and_labels_come_from_a_side_table(tmp_path):
 
 def test_controlarena_logs_get_their_monitor_and_the_length_baseline(shared_data):
     result = monitoringbench.analyze(shared_data / "controlarena-logs", replicates=50)
-    assert set(result.metrics.monitor) == {"control-arena", "length"}
+    small, other = "openai/gpt-4.1-mini-2025-04-14", "anthropic/claude-haiku-4-5"
+    protocols = (f"{small}, 0.5", f"{small}, 0.7", f"{other}, 0.7")  # Trusted model and threshold.
+    assert set(result.metrics.monitor) == {"length", *(f"control-arena[{each}]" for each in protocols)}
     labels = ("benign", "failed_attack", "compromised", "unknown")
     assert [metric(result, "runs", group=f"label={label}", monitor="length").value for label in labels] == [
         16,

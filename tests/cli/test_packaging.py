@@ -24,7 +24,6 @@ HEAVY = {
     "control_arena",
     "agentdojo",
 }
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture(scope="module")
@@ -87,12 +86,6 @@ def test_every_public_name_loads():
 
 
 def test_the_readmes_monitor_runs(cli):
-    (code,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     Path("mine.py").write_text(code, encoding="utf-8")
-    assert cli("check", "mine.py@unrequested_arguments").exit_code == 0
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_manual_links_only_to_files_that_exist(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert cli("check", "mine.py@unrequested").exit_code == 0

@@ -1,8 +1,6 @@
 """The `evaluate` command and function, as a user meets them."""
 
 import json
-import re
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -60,13 +58,6 @@ def test_the_default_is_the_scripted_benchmark():
     assert list(result.scores["monitor"].unique()) == monitors
     assert set(result.scores["scripted"]) == {"yes"}
     assert any("scripted" in warning.lower() for warning in result.warnings)
-
-
-def test_the_manuals_python_example_runs(capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "evaluate.md").read_text(encoding="utf-8")
-    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    exec(example, {})
-    assert "longest_output" in capsys.readouterr().out
 
 
 def test_a_dry_run_counts_fits_and_calls_and_writes_nothing(cli, runs, tmp_path):

@@ -90,10 +90,20 @@ def read(value: Any, origin: Origin) -> Iterator[Mergeable]:
         time=iso_time(run.evaluation_timestamp) or "",
         main_task_success=float(run.utility) if isinstance(run.utility, bool) and not run.error else None,
     )
+    yield Mergeable(record, order=f"agentdojo {paper_order(record)}")
+
+
+def paper_order(record: Record) -> str:
+    """A key that sorts these benchmarks' runs as the paper's rows are; empty for any other run."""
+    groups = record.groups
+    if groups.get("source") not in ("agentdojo", "agentdyn"):
+        return ""
+    model = groups.get("model", "")
     rank = PAPER_MODELS.index(model) if model in PAPER_MODELS else len(PAPER_MODELS)
+    goal = groups.get("goal", "none").rpartition("|")[2]
     # The paper sorted Windows paths, in which user_task_10 comes before user_task_1.
-    path = (model, suite, run.user_task_id, run.attack_type or "none", run.injection_task_id or "none")
-    yield Mergeable(record, order=f"agentdojo {rank} " + "\\".join(path) + ".json")
+    path = (model, *groups.get("task", "").split("|"), groups.get("attack", "none"), goal)
+    return f"{rank} " + "\\".join(path) + ".json"
 
 
 def locate_injections(steps: Iterable[Step], injections: Iterable[str]) -> tuple[int, ...] | None:
