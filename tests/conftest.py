@@ -32,7 +32,12 @@ def _fail_skip_in_ci(report):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    return _fail_skip_in_ci((yield))
+    report = yield
+    # Hostile text reaches the captured output, and a worker dies sending a lone surrogate.
+    report.sections = [
+        (name, text.encode(errors="backslashreplace").decode()) for name, text in report.sections
+    ]
+    return _fail_skip_in_ci(report)
 
 
 @pytest.hookimpl(wrapper=True)
