@@ -51,7 +51,7 @@ def test_every_cell_has_a_place_of_its_own_and_a_monitor_that_loads():
     assert {cell.experiment for cell in cells} == {*EXPERIMENTS, "counts"}
     names = {cell.monitor for cell in cells if cell.experiment != "counts"}
     plain = [name for name in names if not name.startswith(("gru", "step-embedding", "alignment-check"))]
-    assert set(Choices().study_monitors(plain).monitors) == set(plain)
+    assert set(Choices().study_monitors(plain)) == set(plain)
 
 
 def test_the_held_out_suites_and_the_counts_equal_the_published_ones(shared_data):
