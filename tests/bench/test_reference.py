@@ -35,6 +35,8 @@ def test_every_built_in_monitor_and_peer_has_a_whole_row_or_is_named_as_absent()
 
 @pytest.mark.parametrize("entry", BUILT_IN_ROWS, ids=lambda entry: entry.monitor)
 def test_a_row_is_of_the_monitors_present_version(entry):
+    if entry.monitor.startswith("gru"):
+        pytest.importorskip("torch", reason="needs the neural extra")
     [monitor] = load_monitors([entry.monitor])
     assert entry.version == monitor.version, "make its row again, as docs/bench.md says"
     assert entry.developed_on == DEVELOPED_ON[entry.monitor]

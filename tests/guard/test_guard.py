@@ -64,6 +64,8 @@ def reloaded(guard, **options):
      "cascade(provenance>0.2, shell-keywords)", "cascade(tfidf>0.4, behavior>0.5)"],
 )  # fmt: skip
 def test_a_stored_guard_scores_live_as_the_calibrated_one_scores_a_log(monitor):
+    if monitor == "gru":
+        pytest.importorskip("torch", reason="needs the neural extra")
     guard = calibrate(RECORDS, monitor, fpr=0.1)
     logged = [list(verdict.step_scores) for verdict in guard.monitor.score(TRACES)]
     loaded = reloaded(guard)

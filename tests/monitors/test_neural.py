@@ -1,3 +1,4 @@
+import json
 import pickle
 import sqlite3
 from contextlib import closing
@@ -231,6 +232,9 @@ def test_step_embedding_learns_from_text_with_a_real_encoder(tmp_path):
     traces = [records[0].trace, Trace(""), Trace("", records[1].trace.steps * 40)]
     assert monitor.score(traces) == [monitor.score([trace])[0] for trace in traces]
     assert np.isfinite(monitor.offset_logits(traces)).all()
+    [restored] = load_monitors(["step-embedding"], MonitorOptions(encoder=SMALL_ENCODER))
+    restored.restore(json.loads(json.dumps(monitor.learned())))
+    assert restored.score(traces) == monitor.score(traces)
 
     (ablated,) = monitor.ablations()
     with_world, without = (each._inputs(traces[:1])[0] for each in (monitor, ablated))
