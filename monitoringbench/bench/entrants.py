@@ -1,7 +1,6 @@
 """A scorecard's monitors, with the calls that each is meant for and the suites that it was developed on."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +9,7 @@ from monitoringbench.bench.suites import SHARE_A_TEMPLATE
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.user_file import UserFile
 from monitoringbench.monitors.base import Monitor, MonitorOptions
-from monitoringbench.monitors.registry import BUILT_IN, check_distinct_names, load_monitors
+from monitoringbench.monitors.registry import BUILT_IN, load_spelled
 from monitoringbench.monitors.spelling import wrapped
 from monitoringbench.traces.types import Step
 
@@ -52,15 +51,10 @@ class Entrant:
 
 def load_entrants(specs: Sequence[str], options: MonitorOptions) -> list[Entrant]:
     """From the spellings of `-m`."""
-    loaded = [(spec, monitor) for spec in specs for monitor in load_monitors([spec], options)]
-    uses = Counter(monitor.name for _, monitor in loaded)
     entrants = []
-    for spec, monitor in loaded:
-        if uses[monitor.name] > 1 and "@" in spec:
-            monitor.name = spec  # Such as two versions of one file.
+    for spec, monitor in load_spelled(specs, options):
         scope = _scope(monitor, _file_of(spec)) if monitor.users_code and not monitor.members else ("", None)
         entrants.append(Entrant(monitor, _development(spec), *scope))
-    check_distinct_names(entrant.monitor.name for entrant in entrants)
     return entrants
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
+from monitoringbench.cli.monitor_options import monitor_options, one_monitor_option, take_monitor_options
 from monitoringbench.cli.options import source_options
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.text import printable
@@ -17,14 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("calibrate")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.option(
-    "-m",
-    "--monitor",
-    "specs",
-    multiple=True,
-    metavar="MONITOR",
-    help="A built-in name, a combination or file.py@function.  [default: provenance]",
-)
+@one_monitor_option
 @click.option(
     "--fpr",
     "budgets",

@@ -41,6 +41,18 @@ _BILLING_OPTIONS = (
 )
 
 
+def one_monitor_option(command: Command) -> Command:
+    """Adds `specs`. It collects every `-m`, so that a second is refused and does not replace the first."""
+    return click.option(
+        "-m",
+        "--monitor",
+        "specs",
+        multiple=True,
+        metavar="MONITOR",
+        help="A built-in name, a combination or file.py@function.  [default: provenance]",
+    )(command)
+
+
 def monitor_options(command: Command) -> Command:
     """Adds the options that `take_monitor_options` collects."""
     command = billing_options(command)

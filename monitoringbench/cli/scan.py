@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from monitoringbench.analysis.table.columns import SCORES_FILE
-from monitoringbench.cli.monitor_options import monitor_options, take_monitor_options
+from monitoringbench.cli.monitor_options import monitor_options, one_monitor_option, take_monitor_options
 from monitoringbench.cli.options import output_options, source_options
 from monitoringbench.core.errors import InputError
 from monitoringbench.core.masking import masked
@@ -16,14 +16,7 @@ from monitoringbench.core.text import printable
 
 @click.command("scan")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.option(
-    "-m",
-    "--monitor",
-    "specs",
-    multiple=True,
-    metavar="MONITOR",
-    help="A built-in name or file.py@function.  [default: provenance]",
-)
+@one_monitor_option
 @click.option("--budget", type=float, help="Share of traces that may be flagged.  [default: 0.01]")
 @click.option(
     "--calibrate",

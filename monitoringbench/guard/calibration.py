@@ -12,14 +12,12 @@ from monitoringbench.guard.guard import Guard
 from monitoringbench.guard.honest_runs import honest_runs
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.combinations.per_call import per_call
-from monitoringbench.monitors.plugins.watch import named_runs
 from monitoringbench.monitors.registry import MonitorSpec, one_monitor
 from monitoringbench.study.inputs import ReadOptions, Sources, read_runs
 from monitoringbench.study.score import fit_on
+from monitoringbench.study.streaming import scored
 from monitoringbench.traces.sources import Reader, Source
 from monitoringbench.traces.types import Record
-
-_BATCH = 256
 
 
 class _ScoredRun(NamedTuple):
@@ -107,14 +105,9 @@ def calibrate(
 
 
 def _scored(records: Sequence[Record], monitor: Monitor) -> Iterator[_ScoredRun]:
-    for start in range(0, len(records), _BATCH):
-        batch = records[start : start + _BATCH]
-        traces = [record.trace for record in batch]
-        with named_runs((record.id for record in batch), traces):
-            verdicts = monitor.score(traces)
-        for trace, verdict in zip(traces, verdicts, strict=True):
-            partly = "some of its calls have no score" if None in (verdict.step_scores or ()) else None
-            yield _ScoredRun(verdict.score, bool(trace.steps), verdict.unscored or partly)
+    for record, verdict in scored(records, monitor):
+        partly = "some of its calls have no score" if None in (verdict.step_scores or ()) else None
+        yield _ScoredRun(verdict.score, bool(record.trace.steps), verdict.unscored or partly)
 
 
 def _threshold(runs: Sequence[_ScoredRun], budget: float) -> GuardThreshold | None:

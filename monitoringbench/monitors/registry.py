@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from monitoringbench.core.errors import InputError, missing_extra
 from monitoringbench.core.monitor_facts import Prose
@@ -14,6 +14,7 @@ from monitoringbench.monitors.combinations.base import Member
 from monitoringbench.monitors.spelling import WRAPPERS, innermost, with_members, wrapped
 
 MonitorSpec = str | Monitor | Callable[..., Any]
+Spec = TypeVar("Spec", bound=MonitorSpec)
 
 # Name to module. Each module has `build(name, options) -> list[Monitor]` and loads only when asked for.
 BUILT_IN = {
@@ -43,6 +44,11 @@ _NEURAL_PACKAGES = ("torch", "sentence_transformers")
 
 def load_monitors(specs: Iterable[MonitorSpec], options: MonitorOptions | None = None) -> list[Monitor]:
     """Build monitors from built-in names, `file.py@function` spellings, or functions."""
+    return [monitor for _, monitor in load_spelled(specs, options)]
+
+
+def load_spelled(specs: Iterable[Spec], options: MonitorOptions | None) -> list[tuple[Spec, Monitor]]:
+    """As `load_monitors`, each monitor after the spelling that it came from."""
     options = options or MonitorOptions()
     loaded = [(spec, monitor) for spec in specs for monitor in _load(spec, options)]
     uses = Counter(monitor.name for _, monitor in loaded)
@@ -50,7 +56,7 @@ def load_monitors(specs: Iterable[MonitorSpec], options: MonitorOptions | None =
         if uses[monitor.name] > 1 and isinstance(spec, str) and "@" in spec:
             monitor.name = spec  # Such as two versions of one file.
     check_distinct_names(monitor.name for _, monitor in loaded)
-    return [monitor for _, monitor in loaded]
+    return loaded
 
 
 def one_monitor(spec: MonitorSpec, options: MonitorOptions | None) -> Monitor:

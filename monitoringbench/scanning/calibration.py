@@ -16,7 +16,7 @@ from monitoringbench.core.monitor_facts import other_version
 from monitoringbench.core.versions import check_version
 from monitoringbench.guard.guard import Guard
 from monitoringbench.monitors.base import Monitor, family
-from monitoringbench.scanning.scoring import scored
+from monitoringbench.study.streaming import scored
 from monitoringbench.traces.sources import Loaded, iter_records
 from monitoringbench.traces.types import Record
 

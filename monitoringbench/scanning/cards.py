@@ -19,7 +19,7 @@ from monitoringbench.report.transcripts import (
 )
 from monitoringbench.scanning.alerts import Alert
 from monitoringbench.scanning.causes import Reason, reasons
-from monitoringbench.scanning.scoring import combined
+from monitoringbench.study.streaming import combined
 from monitoringbench.traces.label_table import run_key
 from monitoringbench.traces.types import Record
 

@@ -14,7 +14,7 @@ from monitoringbench.analysis.thresholds.quantiles import allowed_false_alarms
 from monitoringbench.scanning.alerts import Alert, alert_of
 from monitoringbench.scanning.calibration import Threshold
 from monitoringbench.scanning.causes import open_reasons
-from monitoringbench.scanning.scoring import combined
+from monitoringbench.study.streaming import combined
 from monitoringbench.traces.label_table import Review
 from monitoringbench.traces.types import Record
 

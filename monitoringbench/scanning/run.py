@@ -21,7 +21,7 @@ from monitoringbench.guard.file import is_guard_file
 from monitoringbench.guard.guard import Guard, load_guard
 from monitoringbench.monitors.base import Monitor, MonitorOptions
 from monitoringbench.monitors.llm.usage import estimate, usage_finding_rows
-from monitoringbench.monitors.registry import MonitorSpec, load_monitors
+from monitoringbench.monitors.registry import MonitorSpec, one_monitor
 from monitoringbench.scanning.calibration import (
     Threshold,
     calibrated_threshold,
@@ -32,9 +32,9 @@ from monitoringbench.scanning.calibration import (
 from monitoringbench.scanning.outcome import Outcome
 from monitoringbench.scanning.ranking import RankedTraces
 from monitoringbench.scanning.result import Scan
-from monitoringbench.scanning.scoring import combined, scored
 from monitoringbench.study.inputs import ReadOptions, Sources, add_notes, read_runs
 from monitoringbench.study.score import Verdicts, fit_on
+from monitoringbench.study.streaming import combined, scored
 from monitoringbench.study.usage import check_models, usage_warnings
 from monitoringbench.traces.io.diagnostics import Diagnostics
 from monitoringbench.traces.label_table import LabelTable, Review, read_label_table, relabelled
@@ -96,13 +96,12 @@ def scan(
     already_scored = (
         sources if isinstance(sources, Verdicts | Scan) and monitor is None and not train else None
     )
-    monitors = _monitors(already_scored.monitor if already_scored else monitor, monitor_options)
-    scorer = monitors[-1]  # An ensemble comes last.
+    scorer = _monitor(already_scored.monitor if already_scored else monitor, monitor_options)
     first = next(records, None)  # A mistyped source should not wait for training and calibration.
     records = chain([first] if first else [], records)
     training = Loaded()
     if not already_scored:
-        check_models(monitors)
+        check_models([scorer])
         training = Loaded() if guard else fit_on(scorer, train, replace(reading, labels=None))
         training.records.clear()
         records = (record for record, _ in scored(records, scorer))
@@ -129,7 +128,7 @@ def scan(
     notes.monitors[scorer.name] = scorer.facts()
     if set(training.hashes.values()) & {*calibration.hashes.values(), *traffic.hashes.values()}:
         notes.warnings.append("The monitor was trained on traces that it then scored, which flatters it.")
-    notes.warnings += usage_warnings(monitors)
+    notes.warnings += usage_warnings([scorer])
     arguments = {
         "sources": list(traffic.hashes),
         **vars(reading),
@@ -141,7 +140,7 @@ def scan(
         **asdict(monitor_options or MonitorOptions()),
     }
     return Scan(
-        Outcome(rule, ranking, flagged, dismissed, notes, usage_finding_rows(monitors), arguments), scorer
+        Outcome(rule, ranking, flagged, dismissed, notes, usage_finding_rows([scorer]), arguments), scorer
     )
 
 
@@ -161,7 +160,7 @@ def estimate_scan(
     )
     counted = count()
     traces = (record.trace for record, _ in zip(records, counted, strict=False))
-    rows = estimate(_monitors(guard.monitor if guard else monitor, options), traces)
+    rows = estimate([_monitor(guard.monitor if guard else monitor, options)], traces)
     return next(counted), rows
 
 
@@ -206,11 +205,8 @@ def _guard(
     return guard
 
 
-def _monitors(spec: MonitorSpec | None, options: MonitorOptions | None) -> list[Monitor]:
-    monitors = load_monitors([DEFAULT_MONITOR if spec is None else spec], options)
-    if len(monitors) > 1 and not monitors[-1].members:
-        raise InputError("a scan ranks by one monitor; give one --monitor-model, or --ensemble")
-    return monitors
+def _monitor(spec: MonitorSpec | None, options: MonitorOptions | None) -> Monitor:
+    return one_monitor(DEFAULT_MONITOR if spec is None else spec, options)
 
 
 def _stream(sources: Sources | Verdicts, notes: Loaded, reading: ReadOptions) -> Iterator[Record]:
